@@ -1,0 +1,1 @@
+"""Finds known CAD parts in range scans and stereo pairs."""

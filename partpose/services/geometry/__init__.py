@@ -1,0 +1,1 @@
+"""Poses, cameras, symmetry, rendering and the robust pose solver."""

@@ -1,0 +1,40 @@
+"""How kernels are compiled and spread over cores."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+import cv2
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Every fast-math licence except "no NaN" and "no infinity": kernels use both to mean "nothing here".
+FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+
+
+def kernel(function: F) -> F:
+    """Compile to cached machine code that releases the GIL. Plain threads, unlike numba's own, survive a fork."""
+    compiled: F = numba.njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")(function)
+    return compiled
+
+
+def thread_count() -> int:
+    """Threads that one job may use: whatever the process gave OpenCV, so that one setting governs both."""
+    return max(1, cv2.getNumThreads())
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="partpose")
+
+
+def parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """`[work(item) for item in items]` on all threads. `work` must not call this again."""
+    items, threads = list(items), thread_count()
+    if threads == 1 or len(items) < 2:
+        return [work(item) for item in items]
+    return list(_pool(threads).map(work, items))

@@ -1,0 +1,1 @@
+"""What both sensors share: the MRF, pair voting and the joint choice."""

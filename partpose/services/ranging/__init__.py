@@ -1,0 +1,1 @@
+"""Recognition in range scans (Wheeler and Ikeuchi, and beyond)."""

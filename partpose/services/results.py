@@ -1,0 +1,89 @@
+"""The questions that the engines take, and their answers."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from partpose.services.geometry.box import Box
+
+ACCEPT_SCORE = 0.9  # a pose this likely to be right, and not ambiguous, is safe to move a robot to
+LIST_SCORE = 0.5  # listed by default: more likely right than wrong
+
+Outcome = Literal["found", "no_match", "empty", "no_data", "timed_out"]
+State = Literal["present", "displaced", "absent", "unseen"]
+
+
+@dataclass(frozen=True)
+class Search:
+    """How to look."""
+
+    counts: Mapping[str, int] | None = None  # at most so many of each model
+    min_score: float = LIST_SCORE
+    roi: Box | None = None
+    noise_mm: float | None = None  # range noise; measured from the scan where None
+    refine_camera: bool = False
+    deadline: float | None = None  # on the clock of time.time()
+
+    def expired(self) -> bool:
+        return self.deadline is not None and time.time() >= self.deadline
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """A pose to refine or verify."""
+
+    model: str
+    T_camera_part: np.ndarray
+    tolerance_mm: float = 2.0
+    tolerance_deg: float = 2.0
+
+
+@dataclass(eq=False)
+class Rival:
+    """Another model or pose that explains the same data about as well."""
+
+    model: str
+    T_camera_part: np.ndarray
+    score: float
+
+
+@dataclass(eq=False)
+class Detection:
+    """One part at one pose."""
+
+    model: str
+    T_camera_part: np.ndarray
+    score: float  # 0 to 1: how likely this part, or one of its rivals, really is here
+    covariance: np.ndarray  # (6, 6) of x, y, z, rx, ry, rz along the camera's axes, about the part's centre
+    visible_fraction: float
+    evidence: dict[str, Any] = field(default_factory=dict)  # plain JSON values
+    rivals: list[Rival] = field(default_factory=list)
+    unconstrained: bool = False  # the data leaves a direction free
+    reason: str | None = None  # why it is not accepted, in words for the user
+    vacancy: float = 0.0  # localization: the share of the part, at its start, that the sensor saw to be missing
+    state: State | None = None  # this and the offsets are set by verification
+    offset_mm: float | None = None
+    offset_deg: float | None = None
+
+    @property
+    def ambiguous(self) -> bool:
+        return self.unconstrained or bool(self.rivals)
+
+    @property
+    def accepted(self) -> bool:
+        return self.score >= ACCEPT_SCORE and not self.ambiguous
+
+
+@dataclass(eq=False)
+class Findings:
+    """The answer to one job."""
+
+    outcome: Outcome
+    detections: list[Detection] = field(default_factory=list)
+    rejected: list[Detection] = field(default_factory=list)  # the best few that fell short, each with its reason
+    stats: dict[str, int | float] = field(default_factory=dict)
+    timings_ms: dict[str, float] = field(default_factory=dict)  # by stage
+    camera: dict[str, Any] | None = None  # the refined calibration, in the native form, if it was asked for
