@@ -1,0 +1,1 @@
+"""Sensors and scenes: the one simulator behind training, the demo and the tests."""
