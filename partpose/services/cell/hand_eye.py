@@ -131,7 +131,7 @@ def _fit(mount: Mount, flanges: Sequence[np.ndarray], seen: Sequence[np.ndarray]
 
 
 def _closed_form(T_holder_mounts: np.ndarray, T_camera_parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`T_mount_camera` and `T_holder_part`. Unlike OpenCV's, it answers for samples that disagree, so we can say why."""
+    """`T_mount_camera` and `T_holder_part`: both rotations from one eigenvector, then both shifts, linearly."""
     holders, parts = T_holder_mounts[:, :3, :3], T_camera_parts[:, :3, :3]
     spread = np.sum([np.kron(holder, part.T) for holder, part in zip(holders, parts, strict=True)], axis=0)
     rotation = np.linalg.svd(spread)[2][0].reshape(3, 3)

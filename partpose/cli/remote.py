@@ -1,0 +1,125 @@
+"""The arguments of the commands that talk to a running server. `actions` carries them out."""
+
+import argparse
+import sys
+from pathlib import Path
+
+UNITS = ("mm", "cm", "m", "inch")
+
+
+def register(commands: argparse._SubParsersAction) -> None:
+    _models(_group(commands, "models", "add, list and train parts"))
+    _sensors(_group(commands, "sensors", "add, list and calibrate sensors"))
+    _cells(_group(commands, "cells", "store a robot cell's settings"))
+    _question(commands, "recognise", "find known parts in a scan or a stereo pair")
+    for name, summary in (("localize", "refine rough poses"), ("verify", "check that parts are where they should be")):
+        question = _question(commands, name, summary)
+        question.add_argument("--poses", type=Path, metavar="FILE", help='JSON: [{"model", "T_camera_part"}, ...]')
+    jobs = _command(commands, "jobs", "jobs", "list the newest jobs, or show one")
+    jobs.add_argument("job", nargs="?")
+    jobs.add_argument("--limit", type=int, default=20)
+    view = _command(commands, "view", "view", "show a job's scan and parts in 3-D (needs Open3D)")
+    view.add_argument("job")
+    view.add_argument("--save", type=Path, metavar="FILE.ply", help="write a coloured cloud instead of a window")
+
+
+def _models(verbs: argparse._SubParsersAction) -> None:
+    add = _command(verbs, "add", "add_models", "upload meshes, STEP files or scanned clouds", "database")
+    add.add_argument("files", type=Path, nargs="+", metavar="file")
+    add.add_argument("--name", help="by default the file's, without its extension")
+    add.add_argument("--units", choices=UNITS, help="needed unless the format states them")
+    add.add_argument("--symmetry", metavar="JSON", help="turns that do not matter to the cell")
+    _command(verbs, "list", "list_models", "list models").add_argument("database", nargs="?")
+    _command(verbs, "remove", "remove_model", "delete a model", "database", "name")
+    _command(verbs, "train", "train", "learn how a sensor sees every model", "database", "sensor")
+    grasps = _command(verbs, "grasps", "set_grasps", "replace a model's grasps", "database", "name")
+    grasps.add_argument("file", type=Path, help='JSON: [{"name", "T_part_tcp", "priority"}, ...]')
+
+
+def _sensors(verbs: argparse._SubParsersAction) -> None:
+    _sensor_options(_command(verbs, "add", "add_sensor", "store a sensor, or replace it whole", "name"))
+    _command(verbs, "list", "list_sensors", "list sensors")
+    _command(verbs, "remove", "remove_sensor", "delete a sensor", "name")
+
+    hand_eye = _command(verbs, "hand-eye", "hand_eye", "find the sensor's place in the robot's frames", "name")
+    hand_eye.add_argument("stops", type=Path, help='JSON: [{"robot_pose", and "scan", or "left" and "right"}, ...]')
+    hand_eye.add_argument("--mount", choices=("fixed", "flange"), required=True)
+    hand_eye.add_argument("--database", "-d", required=True)
+    hand_eye.add_argument("--model", help="the part shown, if the database has others")
+    hand_eye.add_argument("--pose-format", help="of the robot's poses, unless they are 4x4")
+
+    rig = _command(verbs, "calibrate", "calibrate", "calibrate a stereo rig from checkerboard pairs", "name")
+    for side in ("--left", "--right"):
+        rig.add_argument(side, type=Path, nargs="+", required=True, metavar="IMAGE")
+    rig.add_argument("--corners", type=int, nargs=2, required=True, metavar=("COLUMNS", "ROWS"), help="inner corners")
+    rig.add_argument("--square-mm", type=float, required=True)
+
+
+def _cells(verbs: argparse._SubParsersAction) -> None:
+    add = _command(verbs, "add", "add_cell", "store a cell, or replace it whole", "name")
+    add.add_argument("file", type=Path, help="JSON: defaults for any job field")
+    _command(verbs, "list", "list_cells", "list cells")
+    _command(verbs, "remove", "remove_cell", "delete a cell", "name")
+
+
+def _question(commands: argparse._SubParsersAction, name: str, summary: str) -> argparse.ArgumentParser:
+    parser = _command(commands, name, "ask", summary)
+    parser.set_defaults(question=name, poses=None)
+    parser.add_argument("file", type=Path, help="a depth image, a point cloud, or the left image of a pair")
+    parser.add_argument("right", type=Path, nargs="?", help="the right image of a pair")
+    parser.add_argument("--database", "-d")
+    parser.add_argument("--sensor", "-s")
+    parser.add_argument("--cell", "-c")
+    parser.add_argument("--models", metavar="A,B", help="look for these only")
+    parser.add_argument("--pose-format", help="kuka, fanuc, yaskawa, abb, ur or ros")
+    parser.add_argument("--overlay", type=Path, metavar="FILE.png", help="save the result drawn over the input")
+    _sensor_options(parser)
+    return parser
+
+
+def _sensor_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--calibration", type=Path, action="append", metavar="FILE", help="twice for two files")
+    parser.add_argument("--units", choices=UNITS, help="of clouds, float depth and a baseline")
+    parser.add_argument("--depth-scale", type=float, help="millimetres per count of an integer depth image")
+    parser.add_argument("--noise-mm", type=float)
+    parser.add_argument("--working-distance-mm", type=float)
+    parser.add_argument(
+        "--field", "-F", type=_field, action="append", default=[], metavar="NAME=VALUE", help="any other form field"
+    )
+
+
+def _field(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError("write NAME=VALUE, such as max_results=1")
+    return name, value
+
+
+def _group(commands: argparse._SubParsersAction, name: str, summary: str) -> argparse._SubParsersAction:
+    return commands.add_parser(name, help=summary, description=summary).add_subparsers(required=True, metavar="VERB")
+
+
+def _command(
+    commands: argparse._SubParsersAction, name: str, action: str, summary: str, *positionals: str
+) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=summary, description=summary)
+    parser.set_defaults(run=_run, action=action)
+    for positional in positionals:
+        parser.add_argument(positional)
+    server = parser.add_argument_group("server", "An API key is read from PARTPOSE_API_KEY.")
+    server.add_argument("--url", help="by default PARTPOSE_URL, or http://127.0.0.1:8000")
+    server.add_argument("--json", action="store_true", help="print the server's JSON instead of tables")
+    return parser
+
+
+def _run(options: argparse.Namespace) -> int:
+    from partpose.cli import actions, tables
+    from partpose.client import Client, PartposeError
+
+    try:
+        with Client(options.url) as client:
+            tables.show(getattr(actions, options.action)(client, options), options.json)
+    except (PartposeError, OSError) as error:
+        print(f"partpose: {error}", file=sys.stderr)
+        return 1
+    return 0
