@@ -1,0 +1,1 @@
+"""Bytes to meshes, scans, images and calibrations. The only place that converts units."""

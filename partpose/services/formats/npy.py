@@ -1,0 +1,52 @@
+"""NumPy's .npy, holding a cloud or a depth image."""
+
+import io
+import math
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+from partpose.services.errors import InputError
+from partpose.services.formats import limits
+from partpose.services.formats.files import cut_short, reading
+
+MOST_COLUMNS = 16  # coordinates with normals, colours and the like; no depth image is so narrow
+
+
+def read_npy(data: bytes, filename: str) -> tuple[np.ndarray, bool]:
+    """(N, 3) points and True, or an (H, W) image and False."""
+    array = _array(data, filename)
+    fields = {name.lower(): name for name in array.dtype.names or ()}
+    if {"x", "y", "z"} <= fields.keys():
+        limits.check_points(filename, array.size)
+        array = np.column_stack([array[fields[axis]].ravel() for axis in "xyz"])
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"{filename!r} does not hold plain numbers. Save an array of floats or integers.")
+    if array.ndim == 3 and 1 in (array.shape[0], array.shape[2]):
+        array = array.squeeze(2 if array.shape[2] == 1 else 0)
+    if array.ndim == 2 and min(array.shape) > MOST_COLUMNS:
+        limits.check_pixels(filename, array.size)
+        return array, False
+    if array.ndim in (2, 3) and array.shape[0] == 3 and array.shape[-1] > MOST_COLUMNS:
+        array = np.moveaxis(array, 0, -1)
+    if array.ndim not in (2, 3) or not 3 <= array.shape[-1] <= MOST_COLUMNS or array.dtype.itemsize == 1:
+        raise InputError(
+            f"{filename!r} holds {array.dtype} in the shape {array.shape}. "
+            "Save points as (N, 3) or (H, W, 3) floats, or depth as (H, W)."
+        )
+    limits.check_points(filename, math.prod(array.shape[:-1]))
+    return array[..., :3].reshape(-1, 3), True
+
+
+def _array(data: bytes, filename: str) -> np.ndarray:
+    """A view of the bytes. `np.load` would allocate what the header claims before finding it missing."""
+    with reading(filename, "NPY"):
+        stream = io.BytesIO(data)
+        is_first_version = npy_format.read_magic(stream) == (1, 0)
+        read_header = npy_format.read_array_header_1_0 if is_first_version else npy_format.read_array_header_2_0
+        shape, is_fortran, dtype = read_header(stream)
+        if dtype.hasobject:
+            raise InputError(f"{filename!r} holds pickled Python objects. Save an array of floats or integers.")
+        if stream.tell() + math.prod(shape) * dtype.itemsize > len(data):
+            raise cut_short(filename, "it has fewer bytes than its header states")
+        return np.ndarray(shape, dtype, data, stream.tell(), order="F" if is_fortran else "C")

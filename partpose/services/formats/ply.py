@@ -1,0 +1,200 @@
+"""PLY in its three encodings, for scans and models alike.
+
+NumPy reads the rows. trimesh's reader refuses binary files that mix polygons, and returns part of a text file.
+"""
+
+import re
+import struct
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from partpose.services.errors import InputError
+from partpose.services.formats import limits, rows
+from partpose.services.formats.files import cut_short, reading, text_lines
+from partpose.services.formats.polygons import Polygons
+
+LONGEST_HEADER = 2**16
+BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
+TYPES = {"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I", "float": "f", "double": "d"}
+TYPES |= {"int8": "b", "uint8": "B", "int16": "h", "uint16": "H", "int32": "i", "uint32": "I"}
+TYPES |= {"int64": "q", "uint64": "Q", "float32": "f", "float64": "d"}
+WANTED = {"vertex": ("x", "y", "z"), "camera": ("view_px", "view_py", "view_pz")}  # PCL writes the camera
+CORNERS = ("vertex_indices", "vertex_index")
+
+
+class Property(NamedTuple):
+    name: str
+    code: str  # of struct and NumPy
+    length_code: str = ""  # set for a list
+
+
+@dataclass
+class Element:
+    name: str
+    count: int
+    properties: list[Property] = field(default_factory=list)
+
+    def wanted(self) -> list[int]:
+        """Where its x, y and z stand, if it has them."""
+        names = [p.name for p in self.properties]
+        return [names.index(name) for name in WANTED.get(self.name, ()) if name in names]
+
+    def corners(self) -> int | None:
+        """Where a face's list of vertices stands."""
+        lists = (i for i, p in enumerate(self.properties) if p.length_code and p.name in CORNERS)
+        return next(lists, None) if self.name == "face" else None
+
+
+class Ply(NamedTuple):
+    points: np.ndarray  # (N, 3) in the file's units
+    polygons: Polygons | None
+    viewpoint: np.ndarray | None
+
+
+def read_ply(data: bytes, filename: str, is_model: bool = False) -> Ply:
+    with reading(filename, "PLY"):
+        order, elements, start = _header(data, filename)
+        for element in elements:
+            limits.check_points(filename, element.count if element.name != "face" else element.count // 2)
+            if is_model and element.name == "face":
+                limits.check_mesh(filename, triangles=element.count)
+        found = dict(
+            _binary(data, start, order, elements, filename) if order else _text(data, start, elements, filename)
+        )
+    points, polygons, camera = found.get("vertex", np.zeros((0, 3))), found.get("face"), found.get("camera")
+    assert isinstance(points, np.ndarray)
+    viewpoint = camera[0] if isinstance(camera, np.ndarray) else None
+    return Ply(points, polygons if isinstance(polygons, Polygons) else None, viewpoint)
+
+
+def _header(data: bytes, filename: str) -> tuple[str, list[Element], int]:
+    """The byte order (none for text), the elements that have rows, and where the rows start."""
+    end = re.search(rb"(?<=[\r\n])end_header[ \t]*(\r\n|\n|\r)", data[:LONGEST_HEADER])
+    lines = [line.lower().split() for line in text_lines(data[: end.end() if end else 8], filename) if line.strip()]
+    if lines[:1] != [["ply"]]:
+        raise ValueError("it does not start with `ply`")
+    if end is None:
+        raise cut_short(filename, "its header has no end")
+    order, elements = None, []
+    for keyword, *words in lines:
+        if keyword == "format":
+            order = BYTE_ORDERS.get(words[0])
+        elif keyword == "element":
+            elements.append(Element(words[0], int(words[1])))
+        elif keyword == "property":
+            codes = [TYPES[word] for word in reversed(words[:-1]) if word != "list"]
+            elements[-1].properties.append(Property(words[-1], *codes))
+    if order is None or any(element.count < 0 for element in elements):
+        raise ValueError("its header lacks a known format, or has a negative count")
+    if not any(element.name == "vertex" and len(element.wanted()) == 3 for element in elements):
+        raise InputError(f"{filename!r} has no vertices with `x`, `y` and `z`. Export it with coordinates.")
+    if any(element.name == "tristrips" for element in elements):
+        raise InputError(f"{filename!r} holds triangle strips. Export it with plain faces.")
+    return order, [element for element in elements if element.count and element.properties], end.end()
+
+
+Found = Iterator[tuple[str, np.ndarray | Polygons]]
+
+
+def _text(data: bytes, start: int, elements: list[Element], filename: str) -> Found:
+    lines = rows.filled(text_lines(data, filename, start))
+    for element in elements:
+        if any(p.length_code for p in element.properties):
+            yield from _collected(element, _text_rows(lines, element, filename), filename, not data[-1:].isspace())
+            continue
+        table = rows.counted_rows(lines, element.count, element.wanted(), len(element.properties), filename)
+        if table.shape[1] == 3:
+            yield element.name, table
+    if next(lines, None):
+        raise ValueError("it has more rows than its header states")
+    rows.check_last_number(data, filename)
+
+
+def _text_rows(lines: Iterator[str], element: Element, filename: str) -> Iterator[list]:
+    for line in islice(lines, element.count):
+        words, at, row = line.split(), 0, []
+        for kind in element.properties:
+            length = int(words[at]) if kind.length_code else 1
+            at += bool(kind.length_code) + length
+            if at > len(words):
+                raise cut_short(filename, f"a row of {element.name!r} lacks values")
+            row.append(words[at - length : at])
+        yield row
+
+
+def _collected(element: Element, values: Iterator[list], filename: str, open_ended: bool = False) -> Found:
+    """What we want of rows that differ in length. A row holds a sequence of values for each property."""
+    wanted, corners_at = element.wanted(), element.corners()
+    coordinates, sizes, corners, count = array("d"), array("q"), array("q"), 0
+    for row in values:
+        count += 1
+        if corners_at is not None:
+            sizes.append(len(row[corners_at]))
+            corners.extend(map(int, row[corners_at]))
+        elif wanted:
+            coordinates.extend(float(row[column][0]) for column in wanted)
+    if count < element.count:
+        raise cut_short(filename, f"it has {count:,} of the {element.count:,} rows that its header states")
+    if corners_at is not None:
+        yield element.name, Polygons(np.asarray(sizes), np.asarray(corners), open_ended)
+    elif len(wanted) == 3:
+        yield element.name, np.asarray(coordinates).reshape(-1, 3)
+
+
+class _Walk:
+    """Binary rows, one by one."""
+
+    def __init__(self, data: bytes, offset: int, order: str, filename: str) -> None:
+        self.data, self.offset, self.order, self.filename = data, offset, order, filename
+
+    def take(self, code: str, count: int = 1) -> tuple:
+        layout = f"{self.order}{count}{code}"
+        start, self.offset = self.offset, self.offset + struct.calcsize(layout)
+        if self.offset > len(self.data):
+            raise cut_short(self.filename, "it has fewer bytes than its header states")
+        return struct.unpack_from(layout, self.data, start)
+
+    def row(self, element: Element) -> list:
+        return [self.take(p.code, self.take(p.length_code)[0] if p.length_code else 1) for p in element.properties]
+
+
+def _binary(data: bytes, offset: int, order: str, elements: list[Element], filename: str) -> Found:
+    for element in elements:
+        walk = _Walk(data, offset, order, filename)
+        table = _even_rows(data, offset, element, _Walk(data, offset, order, filename))
+        if table is None:
+            yield from _collected(element, (walk.row(element) for _ in range(element.count)), filename)
+            offset = walk.offset
+            continue
+        offset += table.nbytes
+        if (corners_at := element.corners()) is not None:
+            corners = table[f"value{corners_at}"]
+            yield element.name, Polygons(np.full(len(corners), corners.shape[1]), corners.ravel())
+        elif len(element.wanted()) == 3:
+            yield element.name, np.column_stack([table[f"value{column}"] for column in element.wanted()])
+    if data[offset:].strip(b"\r\n\0 "):
+        raise ValueError("it has more bytes than its header states")
+
+
+def _even_rows(data: bytes, offset: int, element: Element, walk: _Walk) -> np.ndarray | None:
+    """All rows as one record array, without a copy, if every list is as long as in the first row."""
+    fields: list[tuple] = []
+    lengths = {}
+    for i, (kind, values) in enumerate(zip(element.properties, walk.row(element), strict=True)):
+        if kind.length_code:
+            fields.append((f"length{i}", walk.order + kind.length_code))
+            lengths[f"length{i}"] = len(values)
+        fields.append((f"value{i}", walk.order + kind.code, (len(values),)))
+    layout = np.dtype(fields)
+    present = (len(data) - offset) // layout.itemsize
+    table = np.frombuffer(data, layout, min(present, element.count), offset)
+    if any((table[name] != length).any() for name, length in lengths.items()):
+        return None
+    if present < element.count and not lengths:
+        raise cut_short(walk.filename, f"it has {present:,} of the {element.count:,} rows that its header states")
+    return table if present >= element.count else None

@@ -1,0 +1,46 @@
+"""Rows of numbers in text whose header states how many there are: ASCII PLY, PCD and OFF."""
+
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from partpose.services.formats.files import cut_short
+
+NOT_A_NUMBER = re.compile(r"-?(nan\(\w*\)|1[.,]#(QNAN|SNAN|IND|INF)\d*)", re.IGNORECASE)  # as Visual C++ prints it
+TAIL_BYTES = 4096
+TAIL_ROWS = 12  # so many equally long fractions in a row are a fixed format, and no chance
+
+
+def load(lines: Iterable[str], columns: Sequence[int], delimiter: str | None = None) -> np.ndarray:
+    """(N, len(columns)) float64, by NumPy's parser."""
+    with warnings.catch_warnings(action="ignore"):  # it warns of input without rows
+        table = np.loadtxt(lines, usecols=columns, delimiter=delimiter, comments=None, quotechar='"', ndmin=2)
+    return table.reshape(-1, len(columns))
+
+
+def counted_rows(lines: Iterator[str], count: int, columns: Sequence[int], width: int, filename: str) -> np.ndarray:
+    """(count, len(columns)) from the next `count` lines, each of at least `width` numbers."""
+    rows = (NOT_A_NUMBER.sub("nan", line) if "(" in line or "#" in line else line for line in islice(lines, count))
+    table = load(rows, [*columns, width - 1])
+    if len(table) < count:
+        raise cut_short(filename, f"it has {len(table):,} of the {count:,} rows that its header states")
+    return table[:, :-1]
+
+
+def filled(lines: Iterator[str]) -> Iterator[str]:
+    return (line for line in lines if not line.isspace())
+
+
+def check_last_number(data: bytes, filename: str) -> None:
+    """A file may end without a line break, but not with fewer digits than all the rows before it have."""
+    if data[-1:].isspace():
+        return
+    rows = data[-TAIL_BYTES:].splitlines()[1:][-TAIL_ROWS - 1 :]
+    lasts = [re.split(rb"[\s;,]", row.strip())[-1] for row in rows]
+    fractions = [len(last.partition(b".")[2]) for last in lasts]
+    is_fixed = len(rows) > TAIL_ROWS and len(set(fractions[:-1])) == 1 and any(n.endswith(b"0") for n in lasts[:-1])
+    if is_fixed and fractions[-1] < fractions[0] and not lasts[-1].lower().endswith((b"nan", b"inf")):
+        raise cut_short(filename, "its last number lacks digits")
