@@ -17,10 +17,10 @@ from partpose.services.simulation.scenes import Item, Scene, resting_pose
 
 CELLS = 128  # of the height map, along the bin's longer side
 SAMPLES_PER_CELL = 6  # of surface, so that with the map grown by a cell no thin wall slips through
-ATTITUDES = 10  # tried for each part; the first is at rest and the others lean
-SPOTS = 12  # tried for each attitude; more would pack the bin as no pouring does
+ATTITUDES = 6  # tried for each part; the first is at rest and the others lean
+SPOTS = 6  # tried for each attitude; more would pack the bin as no pouring does
 LEAN_DEG = 35.0  # steeper than this, a part slides off its neighbour
-BIN_SIZES = (3.1, 2.4, 0.7)  # the default bin, in lengths of its longest part: twelve lie up to two deep
+BIN_SIZES = (2.9, 2.3, 0.7)  # the default bin, in lengths of its longest part: twelve lie up to two deep
 
 
 def in_bin(
