@@ -59,6 +59,10 @@ class Symmetry:
             turns = np.array([flip @ self._nearest_spin(self.axis, flip[:3, :3].T @ wanted) for flip in turns])
         return T_camera_part @ turns[np.argmax(np.einsum("gij,ij->g", turns[:, :3, :3], wanted))]
 
+    def describe(self) -> dict[str, Any]:
+        """What a user is shown: `to_json`, and a `summary` in words."""
+        return {"summary": self._summary(), **self.to_json()}
+
     def to_json(self) -> dict[str, Any]:
         """Plain values, lengths in mm."""
         return {
@@ -73,6 +77,16 @@ class Symmetry:
         """The inverse of `to_json`."""
         axis = None if stored["axis"] is None else np.array(stored["axis"], float)
         return cls(np.array(stored["turns"], float), axis, np.array(stored["pivot"], float), stored["spherical"])
+
+    def _summary(self) -> str:
+        count = len(self.turns)
+        if self.spherical or self.trivial:
+            return "spherical" if self.spherical else "none"
+        if self.axis is not None:
+            return "revolution" if count == 1 else "revolution with a flip"
+        order = round(2 * np.pi / Rotation.from_matrix(self.turns[1:, :3, :3]).magnitude().min())
+        names = {order: f"{order}-fold", 2 * order: f"{order}-fold with a flip"}
+        return names.get(count, f"{count} turns about several axes")
 
     def _about_pivot(self, rotation: np.ndarray) -> np.ndarray:
         return pose(rotation, self.pivot - rotation @ self.pivot)

@@ -89,7 +89,7 @@ def _ideal(camera: Camera, oversampling: int) -> tuple[Camera, np.ndarray]:
 def _light(
     camera: Camera, scene: Scene, T_camera_world: np.ndarray, lit: Stage, mottle: np.ndarray, reach: float
 ) -> np.ndarray:
-    """(H, W) float32 light that reaches each pixel. `mottle` covers the table within `reach`, and is mirrored beyond."""
+    """(H, W) float32 light that reaches each pixel. `mottle` covers the table within `reach`, mirrored beyond."""
     depth, faces = render(camera, scene.placed(T_camera_world))
     T_world_camera = invert(T_camera_world)
     points = transform(T_world_camera, camera.unproject(np.where(faces < 0, 0, depth)))
