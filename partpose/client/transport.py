@@ -47,7 +47,7 @@ class Transport:
         )
 
     def send(self, method: str, address: str, **request: Any) -> httpx.Response:
-        """A successful reply. A DELETE is sent only once: a second one would remove the job that the first cancelled."""
+        """A successful reply. A DELETE is sent only once: a second would remove the job that the first cancelled."""
         tries_left, pause = 0 if method == "DELETE" else self._retries, FIRST_PAUSE_S
         while True:
             try:

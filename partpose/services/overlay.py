@@ -21,7 +21,7 @@ from partpose.services.observations import Observation
 Colour = tuple[int, int, int]
 
 # Told apart by fill as well as hue: solid, striped, none.
-COLOURS: dict[str, Colour] = {"accepted": (38, 222, 150), "ambiguous": (255, 190, 40), "rejected": (255, 92, 108)}
+COLOURS: dict[str, Colour] = {"accepted": (52, 240, 165), "ambiguous": (255, 190, 40), "rejected": (255, 92, 108)}
 ROI, PICK, TEXT = (96, 170, 255), (255, 255, 255), (236, 239, 244)
 OVERSAMPLE = 2  # lines are found at this magnification, and come out smooth
 CREASE_DEG = 28.0  # neighbouring faces that differ by more meet in an edge; a curved face's facets differ by less
@@ -112,11 +112,12 @@ def _paint(image: np.ndarray, view: View, mark: _Mark, taken: np.ndarray) -> tup
     margin = HIDDEN_SHARE * float(np.linalg.norm(np.ptp(limits, axis=1)))
     front = np.minimum(view.depth[window], taken[window]).repeat(OVERSAMPLE, 0).repeat(OVERSAMPLE, 1)
     shown = (faces >= 0) & (depth <= front + margin)
-    body = (faces >= 0)[::OVERSAMPLE, ::OVERSAMPLE]
-    if not body.any() or (not mark.number and np.isfinite(taken[window][body]).mean() > 0.5):
+    coarse = depth[::OVERSAMPLE, ::OVERSAMPLE]
+    body = np.isfinite(coarse)
+    if not body.any() or (not mark.number and np.mean(np.abs(taken[window][body] - coarse[body]) < margin) > 0.5):
         return None  # a rejected guess at a part that was found after all would only clutter it
 
-    fill = shown * (0.0 if mark.verdict == "rejected" else 0.3)
+    fill = shown * (0.0 if mark.verdict == "rejected" else 0.26)
     if mark.verdict == "ambiguous":
         fill *= 1.5 * (np.indices(fill.shape).sum(axis=0) // (6 * OVERSAMPLE) % 2)
     stroke = np.ones((3, 3), np.uint8)

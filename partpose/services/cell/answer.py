@@ -54,9 +54,15 @@ def answer(
     """
     planner = _Planner(findings, observation, parts, grasps, cell)
     ranked = sorted(findings.detections, key=planner.rank)
-    plans = [planner.plan(detection) for detection in ranked]
-    allowed = [plan for plan in plans if not planner.avoids(plan)]
     cap = cell.fields.max_results
+    plans: list[_Plan] = []
+    allowed: list[_Plan] = []
+    for detection in ranked:
+        plans.append(planner.plan(detection))
+        if not planner.avoids(plans[-1]):
+            allowed.append(plans[-1])
+        if not keep_order and sum(bool(plan.picks) for plan in allowed) == cap:
+            break  # the rest could not be listed
     picks = [(plan.detection, pick) for plan in allowed for pick in plan.picks][:cap]
     if keep_order:
         listed = sorted(plans, key=lambda plan: findings.detections.index(plan.detection))

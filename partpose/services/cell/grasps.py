@@ -1,6 +1,7 @@
 """The ways to place a tool on a part: one grasp, and all its symmetric copies."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -37,11 +38,17 @@ def _equal_poses(
 ) -> np.ndarray:
     """A continuous symmetry is sampled in steps that start from its exact best turn."""
     if symmetry.spherical:
-        return symmetry.nearest(T_camera_part, pose(preferred @ T_part_tcp[:3, :3].T)) @ symmetry.copies(SPIN_STEPS)
+        return symmetry.nearest(T_camera_part, pose(preferred @ T_part_tcp[:3, :3].T)) @ _steps(symmetry)[1]
     flipped = T_camera_part @ symmetry.turns
     if symmetry.axis is None:
         return flipped
-    revolution = replace(symmetry, turns=np.eye(4)[None])
+    revolution, spins = _steps(symmetry)
     wanted = pose(preferred * (SPIN_WEIGHT**2, SPIN_WEIGHT**2, 1) @ T_part_tcp[:3, :3].T)  # only z counts
-    spins = revolution.copies(SPIN_STEPS)
     return np.concatenate([revolution.nearest(T, wanted) @ spins for T in flipped])
+
+
+@lru_cache(maxsize=256)
+def _steps(symmetry: Symmetry) -> tuple[Symmetry, np.ndarray]:
+    """The continuous part of a symmetry, without its flip, and (N, 4, 4) turns through it."""
+    continuous = replace(symmetry, turns=np.eye(4)[None])
+    return continuous, continuous.copies(SPIN_STEPS)

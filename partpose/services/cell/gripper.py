@@ -14,6 +14,9 @@ from partpose.services.jit import kernel
 PRISM_SIDES = 16  # against a bin a cylinder is the prism around it, 2% wider
 GRID_CELLS = 32  # along the longest side: about as many cells as points in a cell, for a thinned scan
 
+# For each axis of a solid: its row of `T_solid_camera`, the tool's +z along it, and the solid's half size.
+Axes = tuple[tuple[float, ...], ...]
+
 
 class Buckets(NamedTuple):
     """Points sorted into the cells of a grid, so that a query skips whole cells."""
@@ -22,6 +25,7 @@ class Buckets(NamedTuple):
     starts: np.ndarray  # (C + 1,) where each occupied cell's points begin
     centres: np.ndarray  # (C, 3)
     radius: float  # from a cell's centre to its corners
+    spacing: float  # between neighbouring points of a typical surface
 
 
 class Sweep:
@@ -32,7 +36,7 @@ class Sweep:
         placed = [pose(turn, solid.centre_mm) for turn, solid in zip(turns, solids, strict=True)]
         self._T_solid_tcps = np.array([invert(T_tcp_solid) for T_tcp_solid in placed])
         self._halves = np.array([_half_sizes(solid) for solid in solids])
-        self._rounds = np.array([isinstance(solid, CylinderSolid) for solid in solids])
+        self._rounds = [isinstance(solid, CylinderSolid) for solid in solids]
         self._length = float(length_mm)
         corners = [transform(T_tcp_solid, _corners(s)) for T_tcp_solid, s in zip(placed, solids, strict=True)]
         self._hulls = [np.vstack([points, points - (0, 0, length_mm)]) for points in corners]
@@ -40,9 +44,12 @@ class Sweep:
 
     def touched(self, buckets: Buckets, T_camera_tcp: np.ndarray) -> np.ndarray:
         """(N, 3) camera-frame points that the gripper passes through."""
-        T_solid_cameras = self._T_solid_tcps @ invert(T_camera_tcp)
-        ways = np.ascontiguousarray(self._T_solid_tcps[:, :3, 2])
-        return buckets.points[_swept_points(buckets, T_solid_cameras, ways, self._halves, self._rounds, self._length)]
+        hit = np.zeros(len(buckets.points), bool)
+        for T_solid_tcp, half, is_round in zip(self._T_solid_tcps, self._halves, self._rounds, strict=True):
+            T_solid_camera = T_solid_tcp @ invert(T_camera_tcp)
+            axes = tuple(map(tuple, np.column_stack([T_solid_camera[:3], T_solid_tcp[:3, 2], half]).tolist()))
+            _mark_swept(buckets, axes, is_round, self._length, hit)
+        return buckets.points[np.flatnonzero(hit)]
 
     def hits_bin(self, box: Box, T_camera_tcp: np.ndarray) -> bool:
         """Whether any of the sweep is below the bin's rim and outside its walls or floor."""
@@ -79,9 +86,11 @@ def bucket(points: np.ndarray, low: np.ndarray, high: np.ndarray) -> Buckets:
     """Sort those of (N, 3) points that lie between two corners."""
     side = float(np.max(high - low)) / GRID_CELLS
     ordered, ends = _sort_into_cells(np.ascontiguousarray(points, np.float64), low, side)
-    occupied = np.flatnonzero(np.diff(ends, prepend=0))
+    counts = np.diff(ends, prepend=0)
+    occupied = np.flatnonzero(counts)
     centres = low + (np.column_stack(np.unravel_index(occupied, (GRID_CELLS,) * 3)) + 0.5) * side
-    return Buckets(ordered, np.append(0, ends[occupied]), np.ascontiguousarray(centres), side * 3**0.5 / 2)
+    spacing = side * np.sqrt(len(ordered) / max(1, counts @ counts))  # by how many others share a point's cell
+    return Buckets(ordered, np.append(0, ends[occupied]), np.ascontiguousarray(centres), side * 3**0.5 / 2, spacing)
 
 
 @kernel
@@ -107,43 +116,23 @@ def _sort_into_cells(points: np.ndarray, low: np.ndarray, side: float) -> tuple[
 
 
 @kernel
-def _swept_points(
-    buckets: Buckets,
-    T_solid_cameras: np.ndarray,
-    ways: np.ndarray,
-    halves: np.ndarray,
-    rounds: np.ndarray,
-    length: float,
-) -> np.ndarray:
-    """Indices of the points that any solid sweeps. `ways` is the tool's +z in each solid's frame."""
-    hits, count = np.empty(len(buckets.points), np.int64), 0
-    near = np.empty(len(halves), np.int64)
-    for cell in range(len(buckets.centres)):
-        solids = 0
-        for s in range(len(halves)):
-            if _meets(buckets.centres[cell], T_solid_cameras[s], ways[s], halves[s], rounds[s], length, buckets.radius):
-                near[solids], solids = s, solids + 1
-        if solids == 0:
-            continue
-        for i in range(buckets.starts[cell], buckets.starts[cell + 1]):
-            for k in range(solids):
-                s = near[k]
-                if _meets(buckets.points[i], T_solid_cameras[s], ways[s], halves[s], rounds[s], length, 0.0):
-                    hits[count], count = i, count + 1
-                    break
-    return hits[:count]
+def _mark_swept(buckets: Buckets, axes: Axes, is_round: bool, length: float, hit: np.ndarray) -> None:
+    """Set `hit` for the points that one solid sweeps."""
+    points, starts, centres, radius, _ = buckets
+    for cell in range(len(centres)):
+        if _meets(centres[cell, 0], centres[cell, 1], centres[cell, 2], axes, is_round, length, radius):
+            for i in range(starts[cell], starts[cell + 1]):
+                hit[i] |= _meets(points[i, 0], points[i, 1], points[i, 2], axes, is_round, length, 0.0)
 
 
 @kernel
-def _meets(
-    point: np.ndarray, T: np.ndarray, way: np.ndarray, half: np.ndarray, is_round: bool, length: float, grown: float
-) -> bool:
-    """Seen from the solid, a point travels along `way`: clip that segment to the solid, enlarged by `grown`."""
+def _meets(x: float, y: float, z: float, axes: Axes, is_round: bool, length: float, grown: float) -> bool:
+    """Seen from the solid, a point travels along the tool's +z: clip that segment to the solid plus `grown`."""
     first, last = 0.0, length
-    a, b, c = 0.0, 0.0, -((half[0] + grown) ** 2)  # squared distance from the axis, less the radius's: a t² + 2 b t + c
+    a, b, c = 0.0, 0.0, -((axes[0][5] + grown) ** 2)  # inside the radius while a t² + 2 b t + c <= 0
     for axis in range(3):
-        start = T[axis, 0] * point[0] + T[axis, 1] * point[1] + T[axis, 2] * point[2] + T[axis, 3]
-        speed, limit = way[axis], half[axis] + grown
+        per_x, per_y, per_z, offset, speed, half = axes[axis]
+        start, limit = per_x * x + per_y * y + per_z * z + offset, half + grown
         if abs(speed) > 1e-9:
             first, last = max(first, -start / speed - limit / abs(speed)), min(last, limit / abs(speed) - start / speed)
         elif abs(start) > limit:

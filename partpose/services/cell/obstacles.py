@@ -20,9 +20,9 @@ from partpose.services.results import Detection
 DEPTH_PIXELS = 200_000  # a larger depth image is thinned: this still spaces points 1 mm apart across a 500 mm bin
 SURFACE_SAMPLES = 20_000  # about 1% of a part's diameter apart
 NEIGHBOUR_SAMPLES = 2_000  # stand in for the sides of another part that the sensor did not measure
-STRAY_POINTS = 3  # so few are a sensor's outliers, not a thing
+CLUMP_POINTS, CLUMP_SPACINGS = 4, 3.0  # so many points within so many spacings: a wire one pixel wide has seven
 OWN_SIGMAS = 4.0  # of range noise: all but one in 15,000 of a part's own points lie this close to it
-FIRST_LOOK = 32  # points enough to see most real collisions without testing them all
+FIRST_LOOK = 64  # points enough to see most real collisions without testing them all
 
 
 class _Surface(NamedTuple):
@@ -71,17 +71,23 @@ class Obstacles:
         if self._bin is not None and self._sweep.hits_bin(self._bin, T_camera_tcp):
             return "the bin"
         touched = self._sweep.touched(self._buckets, T_camera_tcp)
-        for points in (touched[:: len(touched) // FIRST_LOOK + 1], touched):
-            if len(points) > STRAY_POINTS and self._foreign(points, gripped) > STRAY_POINTS:
-                return "its surroundings"
-        return None
+        looks = [touched[:FIRST_LOOK], touched] if len(touched) > FIRST_LOOK else [touched]
+        return "its surroundings" if any(self._is_solid(self._foreign(points, gripped)) for points in looks) else None
 
-    def _foreign(self, points: np.ndarray, gripped: Detection) -> int:
-        """How many of the points are not on the gripped part."""
+    def _foreign(self, points: np.ndarray, gripped: Detection) -> np.ndarray:
+        """Those of the points that are not on the gripped part."""
         surface = _surface(self._parts[gripped.model])
         reach = np.hypot(surface.gap, OWN_SIGMAS * self._noise_mm)
         distances, _ = surface.tree.query(transform(invert(gripped.T_camera_part), points), distance_upper_bound=reach)
-        return int(np.isinf(distances).sum())
+        return points[np.isinf(distances)]
+
+    def _is_solid(self, points: np.ndarray) -> bool:
+        """Whether the points hold a clump. Outliers, and the mixed pixels that hang behind every edge, lie apart."""
+        if len(points) < CLUMP_POINTS:
+            return False
+        reach = max(CLUMP_SPACINGS * self._buckets.spacing, self._noise_mm * 2)
+        distances, _ = cKDTree(points).query(points, [CLUMP_POINTS], distance_upper_bound=reach)
+        return bool(np.isfinite(distances).any())
 
     @cached_property
     def _buckets(self) -> Buckets:
