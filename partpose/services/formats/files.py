@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from partpose.services.errors import InputError
 
+TABLES = ("xyz", "csv", "pts", "txt", "asc", "tsv", "xyzn", "xyzrgb")  # extensions of clouds as text
 LONGEST_LINE = 2**20  # characters; room for a polygon of 50,000 corners
 LONGEST_REASON = 200  # libraries quote whole lines of the file in their errors
 

@@ -8,7 +8,7 @@ from partpose.services.errors import InputError
 from partpose.services.formats import limits, rasters
 from partpose.services.formats.clouds import to_cloud
 from partpose.services.formats.depths import to_depth_image
-from partpose.services.formats.files import extension
+from partpose.services.formats.files import TABLES, extension
 from partpose.services.formats.npy import read_npy
 from partpose.services.formats.pcd import read_pcd
 from partpose.services.formats.ply import read_ply
@@ -16,7 +16,6 @@ from partpose.services.formats.tables import read_table
 from partpose.services.geometry.camera import Camera, StereoRig
 from partpose.services.observations import RangeData
 
-TABLES = ("xyz", "csv", "pts", "txt", "asc", "tsv", "xyzn", "xyzrgb")
 PICTURES = ("png", "tif", "tiff", "pgm", "jpg", "jpeg", "bmp")
 # A robot's program often sends bytes without a name, so the content counts for more than the extension.
 SIGNATURES: dict[str, bytes | tuple[bytes, ...]] = {
