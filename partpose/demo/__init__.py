@@ -1,0 +1,1 @@
+"""The demonstration: a server of its own, sample parts, and simulated sensors."""
