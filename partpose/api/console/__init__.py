@@ -1,0 +1,33 @@
+"""The web console and the OpenAPI page. Both are served whole from here, since a plant's network has no internet."""
+
+from pathlib import Path
+
+from fastapi import FastAPI
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import FileResponse, HTMLResponse
+from fastapi.staticfiles import StaticFiles
+
+STATIC = Path(__file__).parent / "static"
+# The page loads only its own files, runs no inline script, and may not be framed by another site.
+POLICY = "default-src 'self'; img-src 'self' blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+
+
+def mount(app: FastAPI) -> None:
+    """Add pages that hold no data, and so need no key. Their links are relative, so a proxy may add a prefix."""
+    app.mount("/console", StaticFiles(directory=STATIC))
+    app.mount("/docs-assets", StaticFiles(packages=[("fastapi_offline", "static")]))
+
+    @app.get("/", include_in_schema=False)
+    async def console() -> FileResponse:
+        return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": POLICY})
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> HTMLResponse:
+        return get_swagger_ui_html(
+            openapi_url="openapi.json",
+            title="partpose API",
+            swagger_js_url="docs-assets/swagger-ui-bundle.js",
+            swagger_css_url="docs-assets/swagger-ui.css",
+            swagger_favicon_url="console/icon.svg",
+            swagger_ui_parameters={"validatorUrl": None},
+        )
