@@ -6,7 +6,9 @@ from partpose.cli import demo, remote, server
 
 
 def main(arguments: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="partpose", description="Find known CAD parts in range scans and stereo pairs.")
+    parser = argparse.ArgumentParser(
+        prog="partpose", description="Find known CAD parts in range scans and stereo pairs."
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (server, remote, demo):
         module.register(commands)

@@ -44,4 +44,6 @@ class Part:
         """This part with its origin moved to its centre."""
         centre = self.mesh.centre
         twins = pose(translation=-centre) @ self.twins @ self.T_part_centred
-        return Part(self.name, Mesh(self.mesh.vertices - centre, self.mesh.faces), self.symmetry.shifted(-centre), twins)
+        return Part(
+            self.name, Mesh(self.mesh.vertices - centre, self.mesh.faces), self.symmetry.shifted(-centre), twins
+        )

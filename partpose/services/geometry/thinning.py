@@ -21,7 +21,14 @@ def thin(points: np.ndarray, directions: np.ndarray, spacing: float, cosine: flo
     owners = np.full(len(points), -1, np.int64)
     scale = 0.5 / spacing
     for i in range(len(points)):
-        px, py, pz, dx, dy, dz = points[i, 0], points[i, 1], points[i, 2], directions[i, 0], directions[i, 1], directions[i, 2]
+        px, py, pz, dx, dy, dz = (
+            points[i, 0],
+            points[i, 1],
+            points[i, 2],
+            directions[i, 0],
+            directions[i, 1],
+            directions[i, 2],
+        )
         for g in range(len(copies)):
             x = copies[g, 0, 0] * px + copies[g, 0, 1] * py + copies[g, 0, 2] * pz + copies[g, 0, 3]
             y = copies[g, 1, 0] * px + copies[g, 1, 1] * py + copies[g, 1, 2] * pz + copies[g, 1, 3]

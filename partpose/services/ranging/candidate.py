@@ -1,0 +1,78 @@
+"""A refined pose with the evidence for it, and the score that follows from that evidence."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from partpose.services.ranging.evidence import ASKEW, GRAZED, HIDDEN, MATCHED, UNMEASURED, Tally, tally
+from partpose.services.ranging.model import RangeModel
+from partpose.services.ranging.refinement import glance, promise, tolerance
+from partpose.services.ranging.scan import Scan
+from partpose.services.ranging.surroundings import Surroundings
+
+OUTLINE_POINTS = 160
+
+
+@dataclass(eq=False)
+class Candidate:
+    model: RangeModel
+    T_camera_part: np.ndarray
+    tally: Tally
+    evidence: dict[str, float]
+    score: float
+    promise: float
+    source: str = ""
+
+    @property
+    def gain(self) -> float:
+        """What choosing it is worth: the data that it explains, as far as it can be believed."""
+        return self.score * len(self.tally.matched)
+
+
+def examine(scan: Scan, surroundings: Surroundings, model: RangeModel, T_camera_part: np.ndarray) -> Candidate:
+    counts = tally(scan, model.shape, T_camera_part)
+    shares = glance(scan, model.template, T_camera_part[None], 2 * OUTLINE_POINTS, 0.0)[0]
+    found, runs_on, missing = shares[2:].tolist()
+    states = counts.states.tolist()
+    drawn, matched, border = max(sum(states[UNMEASURED:]), 1), max(states[MATCHED], 1), max(counts.border, 1)
+    close = tolerance(scan, model.diameter, T_camera_part[2, 3])
+    evidence = {
+        "alpha": states[MATCHED] / drawn,
+        "beta": counts.matched_pairs / max(counts.pairs, 1),
+        "hidden": states[HIDDEN] / drawn,
+        "unmeasured": states[UNMEASURED] / drawn,
+        "seen_through": counts.contradicted / (matched + counts.contradicted),
+        "near_misses": (states[GRAZED] + states[ASKEW]) / (matched + states[GRAZED] + states[ASKEW]),
+        "outline_found": found,
+        "outline_runs_on": runs_on,
+        "outline_missing": missing,
+        "surface_runs_on": len(counts.leaks) / border,
+        "surface_folds_on": counts.wraps / border,
+        "residual": (counts.squares / matched) ** 0.5,
+        "normal_spread": counts.spread,
+        "sunk": surroundings.sunk_depth(scan, model.solid.skin, T_camera_part) / close,
+        "tolerance": close / model.diameter,
+        "matched_area": states[MATCHED] * (T_camera_part[2, 3] / scan.cell_lens[0] / model.diameter) ** 2,
+    }
+    return Candidate(model, T_camera_part, counts, evidence, score(evidence), float(promise(shares)))
+
+
+def score(e):
+    k = min(1.0, 0.008 / e["tolerance"]) ** 0.8
+    x = (
+        -3.5
+        + 5 * e["alpha"]
+        + 7 * e["outline_found"]
+        + 8 * min(e["normal_spread"], 0.25)
+        - k
+        * (
+            60 * e["seen_through"]
+            + 20 * e["surface_runs_on"]
+            + 10 * e["surface_folds_on"]
+            + 10 * e["near_misses"]
+            + 10 * e["outline_missing"]
+            + 5 * e["outline_runs_on"]
+        )
+        - min(max(e["sunk"] - 2, 0), 8)
+    )
+    return float(1 / (1 + np.exp(-x)))

@@ -1,0 +1,132 @@
+"""Every kind of range data as one ideal depth image, seen from where the sensor stood."""
+
+import cv2
+import numpy as np
+from scipy.spatial import cKDTree
+
+from partpose.services.geometry.camera import Camera
+from partpose.services.geometry.poses import frame_along, invert, pose
+from partpose.services.jit import kernel
+from partpose.services.observations import Cloud, DepthImage, RangeData
+
+WIDEST = 4.0  # tangent of the largest angle off the axis that is kept: 76 degrees
+MOST_PIXELS = 16_000_000
+SPACING_SAMPLE = 30_000
+LATTICE_SLACK = 0.1  # of a pixel: what rounding in a file leaves of a camera's grid
+
+
+def as_depth_image(data: RangeData) -> tuple[DepthImage, np.ndarray]:
+    """An image without distortion, and `T_data_image`, which takes its camera's frame to that of the data."""
+    if isinstance(data, Cloud):
+        return _grid_cloud(data)
+    camera = data.camera
+    depth = np.ascontiguousarray(data.depth, np.float32)
+    if np.any(camera.D) or camera.K[0, 1]:
+        return _undistort(depth, camera), np.eye(4)
+    return DepthImage(depth, camera), np.eye(4)
+
+
+def _undistort(depth: np.ndarray, camera: Camera) -> DepthImage:
+    """Interpolate within surfaces and take the nearest pixel across their edges, so that no depth is invented."""
+    K = camera.K * [[1, 0, 1], [0, 1, 1], [0, 0, 1]]
+    u, v = cv2.initUndistortRectifyMap(K, camera.D, np.eye(3), K, (camera.width, camera.height), cv2.CV_32FC1)
+    u += np.float32(camera.K[0, 1] / K[1, 1]) * (v - np.float32(K[1, 2]))
+    near, smooth = (cv2.remap(depth, u, v, method) for method in (cv2.INTER_NEAREST, cv2.INTER_LINEAR))
+    ideal = np.where(np.abs(smooth - near) < near / np.float32(K[0, 0]), smooth, near)
+    return DepthImage(ideal, Camera(camera.width, camera.height, K))
+
+
+def _grid_cloud(cloud: Cloud) -> tuple[DepthImage, np.ndarray]:
+    sample = cloud.points[:: max(1, len(cloud.points) // SPACING_SAMPLE)] - cloud.viewpoint
+    rays = sample / np.maximum(np.linalg.norm(sample, axis=1, keepdims=True), 1e-9)
+    axis = rays.sum(axis=0)
+    # A cloud in its camera's own frame keeps that frame, and with it the camera's pixel grid.
+    ahead = not np.linalg.norm(axis) > 0 or np.mean(rays[:, 2] > 0.6) > 0.99
+    T_cloud_image = pose(np.eye(3) if ahead else frame_along(axis), cloud.viewpoint)
+    tangents, depths = _project(np.ascontiguousarray(cloud.points, float), invert(T_cloud_image))
+    if len(depths) < 16:
+        return DepthImage(np.zeros((1, 1), np.float32), Camera.centred(1, 1, 1.0)), T_cloud_image
+    sample = tangents[:: max(1, len(depths) // SPACING_SAMPLE)]
+    inner = np.quantile(sample, [0.001, 0.999], axis=0)  # a few strays must not stretch the image
+    margin = 0.25 * (inner[1] - inner[0])
+    low = np.maximum([tangents[:, 0].min(), tangents[:, 1].min()], inner[0] - margin)
+    high = np.minimum([tangents[:, 0].max(), tangents[:, 1].max()], inner[1] + margin)
+    spacing = _spacing(sample, len(depths))
+    lattice = [_lattice(sample[:, side], spacing) for side in range(2)]
+    if lattice[0] and lattice[1]:
+        pitch, origin = np.array([lattice[0], lattice[1]]).T
+        low = origin + np.rint((low - origin) / pitch) * pitch
+    else:
+        pitch = np.full(2, spacing)
+    finest = max(np.sqrt(np.prod(high - low) / MOST_PIXELS), np.max(high - low) / 16_000, 1e-9)
+    pitch = np.maximum(pitch, finest)
+    width, height = (np.rint((high - low) / pitch) + 1).astype(int)
+    K = np.array([[1 / pitch[0], 0, -low[0] / pitch[0]], [0, 1 / pitch[1], -low[1] / pitch[1]], [0, 0, 1]])
+    camera = Camera(int(width), int(height), K)
+    return DepthImage(_splat(tangents, depths, camera.lens, camera.height, camera.width), camera), T_cloud_image
+
+
+def _spacing(sample: np.ndarray, total: int) -> float:
+    """The side of the square that holds one of `total` points on average, where there are points."""
+    neighbours = min(24, len(sample) - 1)
+    probes = sample[:: max(1, len(sample) // 300)]
+    radius = np.median(cKDTree(sample, balanced_tree=False).query(probes, [neighbours + 1])[0])
+    return float(radius * np.sqrt(np.pi / neighbours * len(sample) / total))
+
+
+def _lattice(values: np.ndarray, spacing: float) -> tuple[float, float] | None:
+    """The pitch and one line of the regular grid on which the values lie, if there is one near this spacing."""
+    values = np.sort(values)
+    gaps = np.diff(values)
+    wide = gaps[gaps > 0.3 * spacing]
+    if len(wide) < 8:
+        return None
+    lines = np.concatenate([[0], np.cumsum(np.rint(gaps / np.quantile(wide, 0.3)))])
+    pitch, origin = np.polyfit(lines, values, 1)
+    regular = np.quantile(np.abs(values - origin - pitch * lines), 0.99) < LATTICE_SLACK * pitch
+    return (float(pitch), float(origin)) if regular and pitch < 3 * spacing else None
+
+
+@kernel
+def _project(points: np.ndarray, T: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(M, 2) x / z and y / z, and (M,) z, of the (N, 3) points that lie in front of the camera."""
+    tangents, depths, count = np.empty((len(points), 2)), np.empty(len(points), np.float32), 0
+    for i in range(len(points)):
+        a, b, c = points[i, 0], points[i, 1], points[i, 2]
+        x, y = T[0, 0] * a + T[0, 1] * b + T[0, 2] * c + T[0, 3], T[1, 0] * a + T[1, 1] * b + T[1, 2] * c + T[1, 3]
+        z = T[2, 0] * a + T[2, 1] * b + T[2, 2] * c + T[2, 3]
+        if max(abs(x), abs(y)) < WIDEST * z:
+            tangents[count, 0], tangents[count, 1], depths[count] = x / z, y / z, z
+            count += 1
+    return tangents[:count], depths[:count]
+
+
+@kernel
+def _splat(
+    tangents: np.ndarray, depths: np.ndarray, lens: tuple[float, float, float, float], height: int, width: int
+) -> np.ndarray:
+    """Each pixel's depth: the bilinear mean of the points around it that lie on its own surface.
+
+    Its own surface is that of the point nearest its centre. A point on a pixel's centre gives just that pixel.
+    """
+    fx, fy, cx, cy = lens
+    own, best = np.zeros((height, width), np.float32), np.zeros((height, width), np.float32)
+    total, weights = np.zeros((height, width)), np.zeros((height, width), np.float32)
+    for sweep in range(2):
+        for i in range(len(depths)):
+            x, y, z = tangents[i, 0] * fx + cx, tangents[i, 1] * fy + cy, depths[i]
+            for corner in range(4):
+                u, v = int(np.floor(x)) + (corner & 1), int(np.floor(y)) + (corner >> 1)
+                weight = (1 - abs(x - u)) * (1 - abs(y - v))
+                if weight < LATTICE_SLACK or not (0 <= u < width and 0 <= v < height):
+                    continue
+                if sweep == 0:
+                    if weight > best[v, u]:
+                        own[v, u], best[v, u] = z, weight
+                elif abs(z - own[v, u]) < 4 * z / fx:
+                    total[v, u] += weight * z
+                    weights[v, u] += weight
+    for v in range(height):
+        for u in range(width):
+            own[v, u] = total[v, u] / weights[v, u] if weights[v, u] > 0 else 0
+    return own

@@ -1,0 +1,109 @@
+"""The candidates of one search. Data that a sure one explains leaves the search."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from partpose.services.jit import parallel, thread_count
+from partpose.services.matching.sameness import distinct
+from partpose.services.ranging.candidate import Candidate, examine
+from partpose.services.ranging.model import RangeModel
+from partpose.services.ranging.refinement import CLOSE, ROUGH, glance, promise, refine
+from partpose.services.ranging.scan import EXPLAINED, FREE, Scan
+from partpose.services.ranging.setting import Setting
+from partpose.services.results import ACCEPT_SCORE, Search
+
+SAME_PLACE = 0.04  # of the diameter: poses closer than this are one, and a robot could use either
+GLANCE_POINTS = 96
+GLANCE_SLACK = 0.004  # of the diameter, after rough refinement
+WORTH_A_LOOK = 0.1  # the promise of a part that is nine tenths hidden
+CLOSE_BEHIND = 0.85  # of the best promise at a seed: such a pose may be the better one, or a rival
+LOOKS_PER_SEED = 3
+FUNNEL = "regions", "possible_matches", "hypotheses", "matches_on", "cliques", "verifications", "references", "refined"
+SHARED = 0.25  # of the smaller one's data: two parts cannot both explain so much of it
+
+
+class Proposals(NamedTuple):
+    """Rough poses of one model, each from a place in the scan."""
+
+    model: RangeModel
+    poses: np.ndarray  # (N, 4, 4)
+    seeds: np.ndarray  # (N,) flat cell indices
+
+
+class Pool:
+    def __init__(self, setting: Setting, search: Search) -> None:
+        self.setting, self.search = setting, search
+        self.scan = setting.scan._replace(labels=setting.scan.labels.copy())  # the one that shows what is explained
+        self.stats: dict[str, int | float] = dict.fromkeys(FUNNEL, 0)
+        self.candidates: list[Candidate] = []
+        self.sure: list[Candidate] = []
+        self.labels = self.scan.labels.ravel()
+        self._tried: dict[str, np.ndarray] = {}
+
+    def wanted(self) -> list[RangeModel]:
+        """The models of which more may be found."""
+        counts, found = self.search.counts, Counter(candidate.model.name for candidate in self.sure)
+        return [model for model in self.setting.models if counts is None or found[model.name] < counts[model.name]]
+
+    def weigh(self, proposals: Sequence[Proposals], source: str, to_beat: dict[int, float] | None = None) -> None:
+        """Refine all proposals roughly, then examine the most promising at each seed.
+
+        With `to_beat` they compete for data that is explained already, with this promise at each seed.
+        """
+        scan = self.scan if to_beat is None else self.setting.scan
+        proposals = [batch for batch in proposals if len(batch.poses)]
+        if not proposals:
+            return
+        cuts = thread_count() if len(proposals) < 2 * thread_count() else 1
+        pieces = [(batch.model, poses) for batch in proposals for poses in np.array_split(batch.poses, cuts)]
+        promises = np.concatenate(parallel(lambda piece: _rough(scan, *piece), pieces))
+        poses, seeds = np.concatenate([b.poses for b in proposals]), np.concatenate([b.seeds for b in proposals])
+        models = [batch.model for batch in proposals for _ in batch.poses]
+        self.stats["refined"] += len(poses)
+        order = np.argsort(-promises, kind="stable")
+        queues: dict[int, list[int]] = {}
+        bests = dict(to_beat or {})
+        for index in order[promises[order] > WORTH_A_LOOK].tolist():
+            if promises[index] > CLOSE_BEHIND * bests.setdefault(seeds[index], promises[index]):
+                queues.setdefault(seeds[index], []).append(index)
+        for _ in range(LOOKS_PER_SEED):
+            turn = []
+            for seed, queue in queues.items():
+                while queue and (self.labels[seed] == FREE or to_beat):
+                    index = queue.pop(0)
+                    if self._is_new(models[index], poses[index]):
+                        turn.append(index)
+                        break
+            looked = parallel(lambda index: self._close(scan, models[index], poses[index]), turn)
+            for candidate in sorted(looked, key=lambda c: -c.gain):
+                candidate.source = source
+                self.add(candidate)
+
+    def add(self, candidate: Candidate) -> None:
+        if not self.setting.surroundings.holds(candidate.T_camera_part[:3, 3]) or not len(candidate.tally.matched):
+            return
+        self.candidates.append(candidate)
+        if candidate.score >= ACCEPT_SCORE and np.mean(self.labels[candidate.tally.matched] == EXPLAINED) < SHARED:
+            self.sure.append(candidate)
+            cells = candidate.tally.explained
+            self.labels[cells[self.labels[cells] == FREE]] = EXPLAINED
+
+    def _is_new(self, model: RangeModel, T_camera_part: np.ndarray) -> bool:
+        """Whether no pose was examined at this place before. From now on one was."""
+        tried = self._tried.get(model.name, np.zeros((0, 4, 4)))
+        new = distinct(model.probes, T_camera_part[None], tried, SAME_PLACE * model.diameter)[0]
+        if new:
+            self._tried[model.name] = np.concatenate([tried, T_camera_part[None]])
+        return bool(new)
+
+    def _close(self, scan: Scan, model: RangeModel, T_camera_part: np.ndarray) -> Candidate:
+        refine(scan, model.template, T_camera_part[None], CLOSE)
+        return examine(self.setting.scan, self.setting.surroundings, model, T_camera_part)
+
+
+def _rough(scan: Scan, model: RangeModel, poses: np.ndarray) -> np.ndarray:
+    refine(scan, model.template, poses, ROUGH)
+    return promise(glance(scan, model.template, poses, GLANCE_POINTS, GLANCE_SLACK))
