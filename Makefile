@@ -1,0 +1,42 @@
+# Needs Python 3.11 or later, and make. All else goes into .venv, at the versions in locks/.
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := $(shell find partpose/services -name '*.py')
+
+.PHONY: demo serve test lint lock
+
+demo: .venv/base.done .venv/kernels.done
+	$(BIN)/partpose demo
+
+serve: .venv/base.done .venv/kernels.done
+	$(BIN)/partpose serve
+
+test: .venv/dev.done .venv/kernels.done
+	$(BIN)/partpose compile
+	$(BIN)/pytest $(TESTS)
+
+lint: .venv/dev.done
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs uv. The locks hold for every platform, and name no package index.
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' pyproject.toml
+lock:
+	$(LOCK) --extra open3d --extra dev --output-file locks/dev.txt
+	$(LOCK) --constraint locks/dev.txt --extra open3d --output-file locks/image.txt
+	$(LOCK) --constraint locks/dev.txt --output-file locks/base.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/%.done: locks/%.txt pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --no-deps --requirement $< --editable .
+	touch $@
+
+# numba does not notice a change to a kernel that another file calls, so any change drops all compiled code.
+.venv/kernels.done: $(SOURCES) | $(BIN)/pip
+	find partpose $(wildcard $(NUMBA_CACHE_DIR)) -name '*.nb[ic]' -delete
+	touch $@

@@ -1,0 +1,93 @@
+"""Who may ask, and how much they may send. All is decided before the body is read."""
+
+import hashlib
+import re
+import time
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from partpose.api import problems
+from partpose.settings import MB, Settings
+
+LOOPBACK_HOST = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
+MAX_JSON_BYTES = 1 * MB  # a body without files, which is parsed in the API process
+
+# These hold no data. Everything else needs a key, and all that is not a cell's needs an admin's.
+PUBLIC = re.compile(r"(GET|HEAD) /(|healthz|readyz|openapi\.json|docs|favicon\.ico|(console|docs-assets)/.*)")
+FOR_CELLS = re.compile(
+    r"POST /v1/(recognitions|localizations|verifications)"
+    r"|GET /(metrics|v1/(jobs|sensors|cells)(/.*)?|v1/databases(/[^/]+(/models/[^/]+(/grasps)?)?)?)"
+)
+
+
+def digest(key: str) -> str:
+    """A key as it is stored. Keys are long and random, so a slow hash would add nothing."""
+    return "sha256:" + hashlib.sha256(key.encode()).hexdigest()
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self.app, self.max_form_bytes = app, int(settings.max_body_mb * MB)
+        lists = {"cell": settings.cell_keys, "admin": settings.admin_keys}
+        self.roles = {stored: role for role, keys in lists.items() for stored in re.findall(r"sha256:.{64}", keys)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        scope["arrived"] = time.time()
+        headers, call = Headers(scope=scope), f"{scope['method']} {scope['path']}"
+        has_files = headers.get("content-type", "").lower().startswith("multipart/form-data")
+        limit = self.max_form_bytes if has_files else MAX_JSON_BYTES
+        try:
+            if self.roles:
+                self._check_key(call, headers)
+            else:
+                _check_local(call, headers)
+            _check_size(int(headers.get("content-length", 0)), limit)
+        except HTTPException as refusal:
+            return await problems.reply(refusal.status_code, refusal.detail, refusal.headers)(scope, receive, send)
+        received = 0
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            _check_size(received, limit)
+            return message
+
+        await self.app(scope, counted, send)
+
+    def _check_key(self, call: str, headers: Headers) -> None:
+        """A browser never adds this header by itself, so another site's page gets no further than a stranger."""
+        if PUBLIC.fullmatch(call):
+            return
+        scheme, _, key = headers.get("authorization", "").partition(" ")
+        role = self.roles.get(digest(key.strip())) if scheme.lower() == "bearer" else None
+        if role is None:
+            detail = "Send a valid API key, as the header `Authorization: Bearer KEY`."
+            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+        if role == "cell" and not FOR_CELLS.fullmatch(call):
+            raise HTTPException(403, "A cell's key only submits scans and reads results. Use an admin's key.")
+
+
+def _check_local(call: str, headers: Headers) -> None:
+    """Without keys the server trusts this machine's programs, but not the pages that its browser has open."""
+    host = headers.get("host", "")
+    if not LOOPBACK_HOST.fullmatch(host):
+        raise HTTPException(403, "Without API keys this server answers to localhost only. Use that name, or set keys.")
+    origin = headers.get("origin")
+    foreign = origin is not None and origin.partition("://")[2] != host
+    embedded = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not PUBLIC.fullmatch(call)
+    if foreign or embedded:
+        raise HTTPException(
+            403, "This request comes from another site's page. Use the console that this server serves."
+        )
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise HTTPException(
+            413, f"The body is over the limit of {limit / MB:g} MB. Crop, thin or compress what you send."
+        )

@@ -1,0 +1,1 @@
+"""Tables, queries and migrations. The same code runs on SQLite and on Postgres."""

@@ -1,0 +1,204 @@
+"""The jobs table is the only truth about a job. Every change of status is one conditional UPDATE."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import Connection, Row, bindparam, delete, func, insert, null, select, update
+
+from partpose.db.store import Missing
+from partpose.db.tables import files, jobs
+
+Queue = Literal["recognition", "training", "drawing"]
+QUEUE_OF: dict[str, Queue] = {
+    "recognition": "recognition",
+    "localization": "recognition",
+    "verification": "recognition",
+    "upload": "training",
+    "training": "training",
+    "view": "training",
+    "calibration": "training",
+    "import": "training",
+    "overlay.png": "drawing",
+    "points.npy": "drawing",
+}
+QUEUES = tuple(dict.fromkeys(QUEUE_OF.values()))
+OPEN = ("queued", "running")
+
+MAX_ATTEMPTS = 3  # a job outlives two lost workers; one that loses a third is taken to be the cause
+LEASE_S = 5.0  # five missed renewals; with the sweeper's period, a lost job runs again within 10 s
+RESEND_S = 2.0  # a message younger than this is taken to be on its way
+AT_ONCE = 0.0  # the `due_at` of a job that nobody has dispatched
+
+
+class File(NamedTuple):
+    field: str
+    filename: str
+    data: bytes
+
+
+def problem(status: int, detail: str) -> dict[str, Any]:
+    return {"title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+
+
+# Statements on a recognition's path are built once: building one takes longer than running it.
+_is_open = (jobs.c.status == "queued") | (jobs.c.status == "running")
+_this = jobs.c.id == bindparam("job")
+_shown = [column for column in jobs.c if column.name not in ("params", "result")]
+_ADD, _ADD_FILE = insert(jobs).returning(*_shown, jobs.c.result), insert(files)
+_GET = select(*_shown, jobs.c.result).where(_this)
+_CHANGE_OWN = update(jobs).where(_this, _is_open, jobs.c.attempts == bindparam("attempt"))
+_CLAIM = update(jobs).where(_this, jobs.c.status == "queued").values(attempts=jobs.c.attempts + 1).returning(jobs)
+_QUEUED = select(func.count()).where(jobs.c.status == "queued", jobs.c.queue == bindparam("queue"))
+_FILES = select(files.c.field, files.c.filename, files.c.data).where(files.c.job_id == bindparam("job"))
+_FILES = _FILES.order_by(files.c.seq)
+
+
+def add(connection: Connection, kind: str, params: dict[str, Any], inputs: Sequence[File] = (), **columns: Any) -> Row:
+    """A queued job. Unless `due_at` says that the caller will dispatch it, the sweeper does."""
+    values = {"id": uuid.uuid4().hex, "kind": kind, "queue": QUEUE_OF[kind], "status": "queued", "params": params}
+    values |= {"progress": 0, "attempts": 0, "max_attempts": MAX_ATTEMPTS, "uncounted": False}
+    job = connection.execute(_ADD, values | {"created_at": time.time(), "due_at": AT_ONCE} | columns).one()
+    for file in inputs:
+        attach(connection, job.id, file)
+    return job
+
+
+def attach(connection: Connection, job_id: str, file: File) -> None:
+    connection.execute(_ADD_FILE, {"job_id": job_id, "size": len(file.data), **file._asdict()})
+
+
+def inputs(connection: Connection, job_id: str) -> list[File]:
+    return [File(*row) for row in connection.execute(_FILES, {"job": job_id})]
+
+
+def attached(connection: Connection, job_id: str, field: str) -> bytes | None:
+    return connection.scalar(select(files.c.data).where(files.c.job_id == job_id, files.c.field == field).limit(1))
+
+
+def fields(connection: Connection, job_id: str) -> set[str]:
+    """Those that the job still has files for."""
+    return set(connection.scalars(select(files.c.field).where(files.c.job_id == job_id)))
+
+
+def get(connection: Connection, job_id: str, with_params: bool = False) -> Row:
+    job = connection.execute(select(jobs).where(_this) if with_params else _GET, {"job": job_id}).first()
+    if job is None:
+        raise Missing(f"There is no job {job_id!r}. GET /v1/jobs lists them.")
+    return job
+
+
+def by_key(connection: Connection, idempotency_key: str) -> Row | None:
+    return connection.execute(select(jobs).where(jobs.c.idempotency_key == idempotency_key)).first()
+
+
+def page(connection: Connection, limit: int, before: int | None, **filters: str | None) -> Sequence[Row]:
+    """Newest first, without results, and without the pictures that the server ordered from itself."""
+    query = select(*_shown, null().label("result")).where(jobs.c.queue != "drawing")
+    query = query.where(*(jobs.c[name] == value for name, value in filters.items() if value is not None))
+    if before is not None:
+        query = query.where(jobs.c.seq < before)
+    return connection.execute(query.order_by(jobs.c.seq.desc()).limit(limit)).all()
+
+
+def unfinished(connection: Connection, lock: bool = False, **columns: str) -> list[Row]:
+    """Oldest first. Only the status is left to SQL, so that no planner picks an index over all jobs ever stored."""
+    query = select(*_shown).where(jobs.c.status.in_(OPEN))
+    rows = connection.execute(query.with_for_update(skip_locked=True) if lock else query)
+    chosen = [row for row in rows if all(getattr(row, name) == value for name, value in columns.items())]
+    return sorted(chosen, key=lambda job: job.seq)
+
+
+def still_open(connection: Connection, job_ids: Sequence[str]) -> set[str]:
+    rows = connection.execute(select(jobs.c.id, jobs.c.status).where(jobs.c.id.in_(job_ids)))
+    return {row.id for row in rows if row.status in OPEN}
+
+
+def queued(connection: Connection, queue: str) -> int:
+    return connection.execute(_QUEUED, {"queue": queue}).scalar_one()
+
+
+def claim(connection: Connection, job_id: str) -> Row | None:
+    """Start the next attempt, unless someone else has or the job has ended."""
+    now = time.time()
+    values = {"job": job_id, "status": "running", "started_at": now, "due_at": now + LEASE_S}
+    return connection.execute(_CLAIM, values).first()
+
+
+def renew(connection: Connection, job: Row, progress: float) -> bool:
+    """Extend the lease; False if the attempt is no longer ours. A lapsed lease holds until another worker claims.
+
+    A CAD reader can hold the GIL past the lease, so each further attempt at training gets a longer one.
+    """
+    lease = LEASE_S * (4 ** min(job.attempts - 1, MAX_ATTEMPTS - 1) if job.queue == "training" else 1)
+    return _change(connection, job, status="running", due_at=time.time() + lease, progress=progress)
+
+
+def succeed(connection: Connection, job: Row, result: dict[str, Any]) -> bool:
+    return _change(connection, job, **_ending("succeeded"), progress=1, result=result, outcome=result.get("outcome"))
+
+
+def fail(connection: Connection, job: Row, status: int, detail: str) -> bool:
+    return _change(connection, job, **_ending("failed"), error=problem(status, detail))
+
+
+def release(connection: Connection, job: Row, blame: bool = True) -> bool:
+    """The attempt's worker is gone: queue the job again, or give up on it. A planned stop is not the job's fault."""
+    if blame and job.attempts >= job.max_attempts:
+        detail = (
+            f"The job crashed its worker or ran past the time limit, on each of {job.attempts} tries. Its files may be "
+            "damaged or too large for the worker's memory: export them again, or in another format."
+        )
+        return fail(connection, job, 500, detail)
+    return _change(connection, job, status="queued", due_at=AT_ONCE, max_attempts=job.max_attempts + (not blame))
+
+
+def cancel(connection: Connection, **columns: str) -> int:
+    chosen = jobs.c.id.in_([job.id for job in unfinished(connection, False, **columns)])
+    return connection.execute(update(jobs).where(chosen, _is_open).values(_ending("cancelled"))).rowcount
+
+
+def remove(connection: Connection, job_id: str) -> None:
+    connection.execute(delete(jobs).where(jobs.c.id == job_id))
+
+
+def reserve(connection: Connection, job_ids: Sequence[str]) -> Sequence[str]:
+    """Those of the queued jobs that this caller, and no other sweeper, should dispatch now."""
+    now = time.time()
+    due = update(jobs).where(jobs.c.id.in_(job_ids), jobs.c.status == "queued", jobs.c.due_at <= now)
+    reserved = set(connection.scalars(due.values(due_at=now + RESEND_S).returning(jobs.c.id)))
+    return [job_id for job_id in job_ids if job_id in reserved]
+
+
+def take_uncounted(connection: Connection, limit: int = 200) -> Sequence[Row]:
+    """Ended jobs, each handed to one caller only."""
+    first = select(jobs.c.seq).where(jobs.c.uncounted).limit(limit).with_for_update(skip_locked=True)
+    taken = update(jobs).where(jobs.c.seq.in_(first)).values(uncounted=False)
+    return connection.execute(taken.returning(*_shown, jobs.c.result["timings_ms"].label("stages"))).all()
+
+
+def cached_bytes(connection: Connection) -> int:
+    return int(connection.scalar(select(func.sum(files.c.size))) or 0)
+
+
+def evict(connection: Connection, excess_bytes: float, limit: int = 100) -> int:
+    """Drop all files of the oldest ended jobs, a bounded batch at a time. Returns the bytes freed."""
+    status = select(jobs.c.status).where(jobs.c.id == files.c.job_id).scalar_subquery()
+    oldest = select(files.c.job_id, files.c.size).where(status.not_in(OPEN)).order_by(files.c.seq).limit(limit)
+    chosen, freed = set(), 0
+    for job_id, size in connection.execute(oldest).all():
+        if freed < excess_bytes:
+            chosen.add(job_id)
+            freed += size
+    connection.execute(delete(files).where(files.c.job_id.in_(chosen)))
+    return freed
+
+
+def _ending(status: str) -> dict[str, Any]:
+    return {"status": status, "finished_at": time.time(), "uncounted": True}
+
+
+def _change(connection: Connection, job: Row, **values: Any) -> bool:
+    return connection.execute(_CHANGE_OWN, {"job": job.id, "attempt": job.attempts, **values}).rowcount == 1

@@ -1,0 +1,97 @@
+"""Connections and transactions."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json, to_json
+from sqlalchemy import Connection, Table, create_engine, exc, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.event import listen
+
+CONNECTIONS = 8  # of one process
+PATIENCE_S = 3  # for a connection or a lock: past it, a caller is better served by "try again"
+
+# The database is away, locked or full. Nothing is wrong with the request.
+UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+
+
+class Missing(LookupError):
+    """A record that does not exist. The message names it, and the cure."""
+
+
+class Store:
+    """With `durable` off, SQLite's last commits may be undone by a power cut, though not by a killed process."""
+
+    def __init__(self, url: str, durable: bool = True) -> None:
+        address = make_url(url)
+        self.embedded = address.get_backend_name() == "sqlite"
+        self.durable = durable
+        options: dict[str, Any]
+        if self.embedded:
+            Path(address.database or "").parent.mkdir(parents=True, exist_ok=True)
+            options = {"connect_args": {"timeout": PATIENCE_S, "isolation_level": None}}
+        else:
+            address = address.set(drivername="postgresql+psycopg")
+            timeouts = {"connect_timeout": PATIENCE_S, "tcp_user_timeout": 10_000}
+            options = {"connect_args": timeouts, "pool_pre_ping": True}
+        self.engine = create_engine(
+            address,
+            pool_size=CONNECTIONS,
+            pool_timeout=PATIENCE_S,
+            pool_use_lifo=True,
+            hide_parameters=True,
+            json_serializer=lambda value: to_json(value, inf_nan_mode="null", fallback=lambda a: a.tolist()).decode(),
+            json_deserializer=from_json,
+            **options,
+        )
+        if self.embedded:
+            listen(self.engine, "connect", self._prepare_sqlite)
+
+    def _prepare_sqlite(self, connection: sqlite3.Connection, _record: object) -> None:
+        for pragma in (
+            "page_size = 8192",
+            "journal_mode = WAL",
+            "foreign_keys = ON",
+            f"synchronous = {'FULL' if self.durable else 'NORMAL'}",
+            "wal_autocheckpoint = 16384",  # a backstop: `checkpoint` does this while no request waits for it
+            "journal_size_limit = 134217728",
+        ):
+            connection.execute(f"PRAGMA {pragma}")
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """Queries that all see the same moment."""
+        with self.engine.connect() as connection:
+            if self.embedded:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+            connection.commit()  # a rollback would make psycopg forget its prepared statements
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """Changes that are stored whole or not at all."""
+        with self.engine.begin() as connection:
+            if self.embedded:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def checkpoint(self) -> None:
+        """Move SQLite's log into its file, blocking nobody."""
+        if self.embedded:
+            with self.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+
+
+def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+    """An INSERT that takes ON CONFLICT."""
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def cause(error: BaseException) -> str:
+    """The driver's own words, without the statement."""
+    return str(getattr(error, "orig", None) or error).partition("\n")[0] or type(error).__name__

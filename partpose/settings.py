@@ -1,0 +1,33 @@
+"""What a deployment can set: each field is the environment variable PARTPOSE_<FIELD>."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MB = 1_000_000
+Digests = Annotated[str, Field(pattern=r"^(sha256:[0-9a-f]{64}[,\s]*)*$")]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="PARTPOSE_", env_ignore_empty=True, hide_input_in_errors=True)
+
+    data: Path = Path("partpose-data")
+    database_url: str | None = None
+    broker_url: str | None = None
+    admin_keys: Digests = ""
+    cell_keys: Digests = ""
+    workers: int = Field(1, ge=1)  # recognition processes
+    threads: int | None = Field(None, ge=1)  # of each; by default they share out the cores
+    max_body_mb: float = Field(1000, gt=0, le=1000)  # both databases stop at 1 GB for one value
+    max_queued: int = Field(1000, ge=1)
+    replay_cache_mb: float = Field(2000, ge=0)
+    model_cache_mb: float = Field(2000, ge=0)
+    time_limit_s: float = Field(120, gt=0)
+    training_time_limit_s: float = Field(900, gt=0)  # for one step, such as one model's priors
+    log_format: Literal["text", "json"] = "text"
+
+    @property
+    def store_url(self) -> str:
+        return self.database_url or f"sqlite:///{self.data.resolve() / 'partpose.sqlite'}"

@@ -1,0 +1,143 @@
+"""The production dispatcher: Celery's prefork workers over Redis, with no result backend."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from tempfile import gettempdir
+from typing import Any, TypeVar
+
+from celery import Celery, signals
+from kombu.exceptions import KombuError
+from redis import Redis, RedisError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from partpose.logs import log
+from partpose.settings import Settings
+from partpose.worker.process import start_worker
+
+T = TypeVar("T")
+
+TASK = "partpose.run_job"
+TIMEOUTS = {"socket_timeout": 1, "socket_connect_timeout": 1}  # a frozen Redis would hold a caller for minutes
+BROKER_PATIENCE_S = 1.5
+FIRST, IN_TURN = 0, 1  # priorities; Redis keeps a list for each
+ALIVE_KEY, ALIVE_S = "partpose:alive:{queue}", 4  # set every second by each warm worker
+
+
+def celery_app(url: str, **transport: Any) -> Celery:
+    app = Celery("partpose", broker=url, set_as_current=False)
+    app.conf.update(
+        broker_transport_options={"priority_steps": [FIRST, IN_TURN], "sep": ":", **transport},
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        task_publish_retry=False,
+        task_ignore_result=True,
+        task_acks_late=True,  # with no prefetch, a busy worker holds no job that an idle one could run
+        worker_prefetch_multiplier=1,
+        worker_enable_prefetch_count_reduction=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_enable_remote_control=False,
+        worker_proc_alive_timeout=3600,  # the first warm-up compiles every kernel
+    )
+    return app
+
+
+def _list_name(queue: str) -> str:
+    return f"partpose.{queue}"
+
+
+def _redis(url: str) -> Redis:
+    return Redis.from_url(url, retry=Retry(NoBackoff(), 1), **TIMEOUTS)
+
+
+class Broker:
+    poll_s = 0.01
+
+    def __init__(self, url: str) -> None:
+        self.app, self.redis = celery_app(url, max_retries=0, **TIMEOUTS), _redis(url)
+        self.threads = ThreadPoolExecutor(4, "broker")
+        self.away = False  # while it is, callers do not wait for it: the sweeper sends their jobs later
+
+    async def start(self, on_end: Callable[[str], None]) -> None:
+        await self._call(self._connect)
+
+    async def stop(self) -> None:
+        self.threads.shutdown(wait=False, cancel_futures=True)
+
+    async def send(self, queue: str, job_id: str, first: bool = False) -> None:
+        options = {"queue": _list_name(queue), "priority": FIRST if first else IN_TURN}
+        if not self.away:
+            await self._call(lambda: self.app.send_task(TASK, [job_id], ignore_result=True, **options))
+
+    async def backlog(self, queue: str) -> int | None:
+        name = _list_name(queue)
+        return await self._call(lambda: sum(self.redis.pipeline().llen(name).llen(f"{name}:{IN_TURN}").execute()))
+
+    async def obstacle(self) -> str | None:
+        alive = await self._call(lambda: self.redis.exists(ALIVE_KEY.format(queue="recognition")))
+        if alive is None:
+            return "The broker does not answer. Check Redis and PARTPOSE_BROKER_URL."
+        return None if alive else "No recognition worker is ready. Start one with `partpose worker`."
+
+    def _connect(self) -> None:
+        with self.app.producer_or_acquire() as producer:
+            producer.connection.connect()
+
+    async def _call(self, function: Callable[[], T]) -> T | None:
+        try:
+            call = asyncio.get_running_loop().run_in_executor(self.threads, function)
+            answer = await asyncio.wait_for(call, BROKER_PATIENCE_S)
+        except (RedisError, KombuError, OSError) as error:
+            if not self.away:
+                log("The broker is away", logging.ERROR, cause=str(error) or type(error).__name__)
+            self.away = True
+            return None
+        self.away = False
+        return answer
+
+
+def ready_file(queue: str) -> Path:
+    """Exists once a worker of this machine or container is warm: a probe can test it without starting Python."""
+    return Path(gettempdir(), f"partpose-{queue}.ready")
+
+
+def consume(settings: Settings, url: str, queue: str) -> None:
+    """Run a Celery worker for one queue, until SIGTERM. Running jobs are finished first."""
+    app = celery_app(url, socket_connect_timeout=1, socket_keepalive=True, health_check_interval=10)
+    here: dict[str, Any] = {}  # filled in each child, after the fork
+
+    def announce() -> None:
+        redis = _redis(url)
+        while True:
+            with suppress(RedisError):
+                redis.set(ALIVE_KEY.format(queue=queue), 1, ex=ALIVE_S)
+            time.sleep(1)
+
+    def start_child(**_signal: Any) -> None:
+        try:
+            here["worker"] = start_worker(settings, queue)
+        except Exception as error:  # Celery would swallow it, and go on with a child that cannot work
+            log("Cannot start a worker", logging.ERROR, traceback=True, queue=queue)
+            raise SystemExit(1) from error
+        log("Worker ready", queue=queue)
+        threading.Thread(target=announce, daemon=True).start()
+        with suppress(OSError):
+            ready_file(queue).touch()
+
+    def run_job(job_id: str) -> None:
+        here["worker"].run_job(job_id)
+
+    app.task(run_job, name=TASK)
+    signals.worker_process_init.connect(start_child, weak=False)
+    signals.setup_logging.connect(lambda **_signal: None, weak=False)  # leave our format alone
+    with suppress(OSError):
+        ready_file(queue).unlink(missing_ok=True)
+    processes = settings.workers if queue == "recognition" else 1
+    options = [f"--queues={_list_name(queue)}", f"--concurrency={processes}", f"--hostname={queue}@%h"]
+    app.start(["--quiet", "worker", *options, "--without-gossip", "--without-mingle", "--without-heartbeat"])

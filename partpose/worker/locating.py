@@ -1,0 +1,100 @@
+"""Recognitions, localizations and verifications: from a job's stored fields and files to its result."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from partpose.db import derived
+from partpose.services import engine
+from partpose.services.cell.answer import answer
+from partpose.services.cell.fields import CellFields, Grasp
+from partpose.services.cell.frames import Cell
+from partpose.services.formats.calibrations import from_native
+from partpose.services.formats.images import read_pair
+from partpose.services.formats.scans import read_scan
+from partpose.services.observations import Observation
+from partpose.services.results import Findings, Search, Start
+from partpose.worker import lessons, reports
+from partpose.worker.shelf import Shelf, Taken, Untrained
+from partpose.worker.work import Result, Work
+
+KINDS = ("recognition", "localization", "verification")
+
+
+def locate(work: Work, shelf: Shelf) -> Result:
+    job, params = work.job, work.job.params
+    if job.deadline is not None and time.time() >= job.deadline:
+        return reports.too_late()
+    start = time.perf_counter()
+    observation = observe(params, {file.field: (file.filename, file.data) for file in work.inputs})
+    decoded = time.perf_counter()
+    taken = _take(work, shelf)
+    loaded = time.perf_counter()
+    cell = located_cell(params)
+    findings = _ask(work, observation, [each.model for each in taken.values()], cell)
+    found = time.perf_counter()
+    result = _report(findings, observation, taken, cell, params["poses"])
+    stages = {"decode": decoded - start, "models": loaded - decoded, "picks": time.perf_counter() - found}
+    timings_ms = {name: seconds * 1000 for name, seconds in stages.items()} | findings.timings_ms
+    return result | {"timings_ms": {name: round(ms, 2) for name, ms in timings_ms.items()}}
+
+
+def observe(params: dict[str, Any], files: dict[str, tuple[str, bytes]]) -> Observation:
+    sensor = params["sensor"]
+    camera = from_native(sensor["calibration"]) if sensor["calibration"] else None
+    if "scan" not in files:
+        return read_pair(files["left"], files["right"], camera)
+    filename, data = files["scan"]
+    return read_scan(data, filename, camera, sensor["units"], sensor["depth_scale"], sensor["viewpoint"])
+
+
+def located_cell(params: dict[str, Any]) -> Cell:
+    sensor = params["sensor"]
+    return Cell.locate(CellFields.model_validate(params["cell"]), sensor["T_base_camera"], sensor["T_flange_camera"])
+
+
+def _take(work: Work, shelf: Shelf) -> dict[str, Taken]:
+    params = work.job.params
+    kind = "range" if work.files("scan") else "stereo"
+    while True:
+        try:
+            return shelf.take(work.job.database, params["models"], kind, derived.range_variant(params["sensor"]))
+        except Untrained as untrained:  # the first job after an upgrade, ahead of the training worker
+            work.step(0)
+            lessons.learn(work.store, untrained.keys[-1])
+            work.step(0)
+
+
+def _ask(work: Work, observation: Observation, models: list[engine.Model], cell: Cell) -> Findings:
+    job, params = work.job, work.job.params
+    search = Search(**params["search"], roi=cell.box, noise_mm=params["sensor"]["noise_mm"], deadline=job.deadline)
+    if job.kind == "recognition":
+        return engine.recognise(observation, models, search)
+    starts = [
+        Start(sent["model"], np.array(sent["T_camera_part"]), sent["tolerance_mm"], sent["tolerance_deg"])
+        for sent in params["poses"]
+    ]
+    return (engine.localize if job.kind == "localization" else engine.verify)(observation, models, starts, search)
+
+
+def _report(findings: Findings, observation: Observation, taken: dict[str, Taken], cell: Cell, poses: list) -> Result:
+    parts = {name: each.model.part for name, each in taken.items()}
+    seen = {found.model for found in findings.detections}
+    grasps = {name: [Grasp.model_validate(grasp) for grasp in taken[name].grasps] for name in seen}
+    told = answer(findings, observation, parts, grasps, cell, keep_order=bool(poses))
+    ids = [sent["id"] for sent in poses] or [None] * len(told.detections)
+    return {
+        "outcome": told.outcome,
+        "detections": [
+            reports.detection(found, cell, id=sent_id, no_pick_reason=obstacle)
+            for found, sent_id, obstacle in zip(told.detections, ids, told.obstacles, strict=True)
+        ],
+        "rejected": [reports.detection(found, cell) for found in findings.rejected],
+        "picks": told.picks,
+        "pose_convention": cell.convention,
+        "stats": findings.stats,
+        "camera": findings.camera,
+        "models": {name: {"revision": each.revision, "priors": each.priors} for name, each in taken.items()},
+        "engine_version": engine.ENGINE_VERSION,
+    }

@@ -1,0 +1,45 @@
+"""What every worker process does first. As a program it is the embedded dispatcher's child.
+
+That child reads job ids, one a line, and writes a line whenever it is ready for the next.
+"""
+
+import os
+import signal
+import sys
+from typing import TYPE_CHECKING
+
+from partpose import logs
+from partpose.settings import Settings
+
+if TYPE_CHECKING:
+    from partpose.worker.run import Worker
+
+BACKGROUND_NICENESS = 10  # about a tenth of a core that a recognition also wants
+
+
+def start_worker(settings: Settings, queue: str) -> "Worker":
+    """The engines are imported here, after any fork, and after the priority that their threads inherit is set."""
+    if queue != "recognition":
+        os.nice(max(0, BACKGROUND_NICENESS - os.nice(0)))
+    from partpose.worker.run import Worker
+
+    worker = Worker(settings, queue)
+    worker.prepare()
+    return worker
+
+
+def main(queue: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the server stops us in order
+    replies = os.dup(1)
+    os.dup2(2, 1)  # native readers print
+    settings = Settings()
+    logs.configure(settings.log_format)
+    worker = start_worker(settings, queue)
+    os.write(replies, b"\n")
+    for line in sys.stdin:
+        worker.run_job(line.strip())
+        os.write(replies, b"\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

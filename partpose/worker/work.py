@@ -1,0 +1,43 @@
+"""One attempt at one job, as its handler sees it."""
+
+import faulthandler
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Row
+
+from partpose.db.jobs import File
+from partpose.db.store import Store
+
+Result = dict[str, Any]
+Commit = Callable[[Connection], Result]  # stores a job's effects in the transaction that ends it
+
+
+class Abandoned(Exception):
+    """The job was cancelled, or another worker has taken it over."""
+
+
+@dataclass
+class Work:
+    store: Store
+    job: Row
+    inputs: list[File]
+    time_limit_s: float
+    progress: float = 0.0
+    owned: bool = True
+
+    def files(self, field: str) -> list[tuple[str, bytes]]:
+        return [(file.filename, file.data) for file in self.inputs if file.field == field]
+
+    def step(self, progress: float) -> None:
+        """Begin a step, with the whole time limit before it.
+
+        Native code cannot be interrupted, and may hold the GIL. faulthandler's watchdog needs no GIL: it prints
+        where the job was stuck and ends the process, which both dispatchers replace.
+        """
+        if not self.owned:
+            raise Abandoned
+        self.progress = progress
+        faulthandler.dump_traceback_later(self.time_limit_s, exit=True, file=sys.__stderr__ or 2)
