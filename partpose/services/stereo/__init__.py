@@ -1,0 +1,1 @@
+"""Recognition in stereo pairs, from edges (Coupe, Thacker and Bromiley, and beyond)."""

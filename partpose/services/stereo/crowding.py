@@ -1,0 +1,57 @@
+"""What a wireframe shows at this image's scale: small features drop out, and the rims of a thin plate merge."""
+
+import numpy as np
+
+from partpose.services.jit import kernel
+from partpose.services.stereo.projection import (
+    DEPTH,
+    GROUP,
+    GROUPS_PER_FEATURE,
+    NU,
+    NV,
+    PIXELS,
+    SAMPLE,
+    SCALE,
+    U,
+    V,
+    Wire,
+)
+from partpose.services.stereo.wireframe import LENGTH, SPAN
+
+SMALLEST_PX = 4.0  # a shorter feature is all corner
+MERGE_PX = 2.0  # the edge filter cannot part two edges nearer than this
+CROWD_PX = 3.0  # and up to here each disturbs the other's place
+PARALLEL = 0.9
+CELLS = 128  # along each side of the hash grid, which wraps around
+
+
+@kernel
+def resolved(wire: Wire, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which projected rows to keep, and for each how far a crowding neighbour may have moved its edge, in pixels.
+
+    Of two edges that merge, the nearer to the camera stays.
+    """
+    kept, slack, spacing = np.zeros(len(rows), np.bool_), np.zeros(len(rows), np.float32), CROWD_PX
+    for n in range(len(rows)):
+        span = wire.features[int(rows[n, GROUP]) // GROUPS_PER_FEATURE, SPAN]
+        if rows[n, PIXELS] > 0 and span * rows[n, SCALE] >= SMALLEST_PX:
+            kept[n], spacing = True, max(spacing, wire.samples[int(rows[n, SAMPLE]), LENGTH] * rows[n, SCALE])
+    heads, following = np.full((CELLS, CELLS), -1, np.int16), np.empty(len(rows), np.int16)
+    for n in range(min(len(rows), 32767)):
+        if rows[n, PIXELS] == 0 or not kept[n]:
+            continue
+        column, row = int(rows[n, U] / spacing), int(rows[n, V] / spacing)
+        for cell in range(9):
+            j = np.int64(heads[(row + cell // 3 - 1) & (CELLS - 1), (column + cell % 3 - 1) & (CELLS - 1)])
+            while j >= 0:
+                if rows[j, GROUP] != rows[n, GROUP] and abs(rows[j, NU] * rows[n, NU] + rows[j, NV] * rows[n, NV]) > PARALLEL:
+                    du, dv = rows[j, U] - rows[n, U], rows[j, V] - rows[n, V]
+                    gap, along = abs(du * rows[n, NU] + dv * rows[n, NV]), abs(du * rows[n, NV] - dv * rows[n, NU])
+                    if gap < CROWD_PX and along < 0.55 * max(rows[j, PIXELS], rows[n, PIXELS]):
+                        moved = min(gap / 2, CROWD_PX - gap)
+                        slack[n], slack[j] = max(slack[n], moved), max(slack[j], moved)
+                        if gap < MERGE_PX:
+                            kept[n if rows[n, DEPTH] >= rows[j, DEPTH] else j] = False
+                j = np.int64(following[j])
+        following[n], heads[row & (CELLS - 1), column & (CELLS - 1)] = heads[row & (CELLS - 1), column & (CELLS - 1)], n
+    return kept, slack

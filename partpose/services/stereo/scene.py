@@ -1,0 +1,70 @@
+"""A stereo pair, analysed once for all models."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from partpose.services.jit import parallel
+from partpose.services.observations import StereoPair
+from partpose.services.stereo.edges import NX, NY, Edges, X, Y
+from partpose.services.stereo.epipolar import Matches, match_edges, rectification
+from partpose.services.stereo.images import Image, prepare
+from partpose.services.stereo.primitives import Primitives, find_primitives
+from partpose.services.stereo.projection import Eye
+
+LEAST_TURN_SIGMA = np.radians(7)  # the wireframe's own directions are no better: chords stand for curves
+
+
+@dataclass(frozen=True, eq=False)
+class Sight:
+    images: tuple[Image, Image]
+    eyes: tuple[Eye, Eye]
+    matches: Matches | None  # None where the baseline is too wide to match across
+    primitives: Primitives
+
+    @cached_property
+    def depths(self) -> np.ndarray:
+        """Of the left image's edge points; NaN where unknown."""
+        return np.ascontiguousarray(self.primitives.points[:, 2])
+
+    @cached_property
+    def unit_worth(self) -> np.ndarray:
+        """(2, points) ones: every edge point of both images counts in full."""
+        return np.ones((2, max(len(eye.points) for eye in self.eyes)), np.float32)
+
+    @cached_property
+    def baseline(self) -> float:
+        return float(np.linalg.norm(self.T_right_left[:3, 3]))
+
+    @property
+    def T_right_left(self) -> np.ndarray:
+        return self.eyes[1].T_eye_left
+
+
+def look(pair: StereoPair) -> Sight:
+    """Prepare both images."""
+    left, right = parallel(lambda side: prepare(*side), [(pair.left, pair.rig.left), (pair.right, pair.rig.right)])
+    eyes = _eye(left, np.eye(4)), _eye(right, pair.rig.T_right_left)
+    frame = rectification(pair.rig.T_right_left, left.camera.lens[0])
+    if frame is None:
+        nowhere = np.full((len(left.edges.points), 3), np.nan, np.float32)
+        return Sight((left, right), eyes, None, Primitives(nowhere, nowhere, np.zeros((0, 2, 3)), np.zeros((0, 7))))
+    matches = match_edges((left, right), frame)
+    return Sight((left, right), eyes, matches, find_primitives(matches, frame))
+
+
+def _eye(image: Image, T_eye_left: np.ndarray) -> Eye:
+    edges, sigma = image.edges, max(_turn_sigma(image.edges), LEAST_TURN_SIGMA)
+    T = np.array(T_eye_left, float, order="C")
+    return Eye(T, image.camera.lens, image.gradient, image.inside, image.noise, sigma, edges.points, edges.index)
+
+
+def _turn_sigma(edges: Edges) -> float:
+    """The paper's kappa times delta, measured: how far gradients stray from square to the chains that they form."""
+    points = edges.points
+    if len(points) < 5:
+        return 0.0
+    dx, dy = points[4::8, X] - points[:-4:8, X], points[4::8, Y] - points[:-4:8, Y]
+    sines = (dx * points[2:-2:8, NX] + dy * points[2:-2:8, NY]) / (np.hypot(dx, dy) + 1e-9)
+    return float(1.4826 * np.median(np.abs(sines)))

@@ -1,0 +1,112 @@
+"""A placed part's depth over its own patch of an image: what it hides, and what would have to hide it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from partpose.services.geometry.render import rasterise
+from partpose.services.geometry.solver import rotate
+from partpose.services.jit import kernel
+from partpose.services.stereo.edges import NX, NY, X, Y
+from partpose.services.stereo.projection import DEPTH, NU, NV, PIXELS, Eye, U, V, compose
+
+CELL_PX = 2
+BESIDE_PX = 4.0  # a blunt edge shows as a pair of edges, or a highlight, this near the crease
+BESIDE_COSINE = 0.75
+ON_SURFACE, IN_FRONT, BEHIND, UNPLACED = range(4)
+
+
+class Stencil(NamedTuple):
+    depth: np.ndarray  # float32 cells, infinite off the part
+    left: int  # the first cell's place in the image, in cells
+    top: int
+
+
+@kernel
+def draw(vertices: np.ndarray, faces: np.ndarray, eye: Eye, T_left_part: np.ndarray) -> Stencil:
+    T, (fx, fy, cx, cy) = compose(eye.T_eye_left, T_left_part), eye.lens
+    fx, fy, cx, cy = fx / CELL_PX, fy / CELL_PX, cx / CELL_PX, cy / CELL_PX
+    height, width = eye.inside.shape[0] // CELL_PX, eye.inside.shape[1] // CELL_PX
+    placed, left, top, right, bottom = np.empty((len(vertices), 3)), width * 1.0, height * 1.0, 0.0, 0.0
+    for i in range(len(vertices)):
+        x, y, z = rotate(T, vertices, i)
+        placed[i, 0], placed[i, 1], placed[i, 2] = x + T[0, 3], y + T[1, 3], z + T[2, 3]
+        near = 1 / max(placed[i, 2], 1e-6)
+        u, v = placed[i, 0] * near * fx + cx, placed[i, 1] * near * fy + cy
+        left, top, right, bottom = min(left, u), min(top, v), max(right, u), max(bottom, v)
+    column, row = int(max(left, 0.0)), int(max(top, 0.0))
+    shape = max(int(min(bottom, height)) + 2 - row, 1), max(int(min(right, width)) + 2 - column, 1)
+    depth = np.full(shape, np.inf, np.float32)
+    rasterise(placed, faces, (fx, fy, cx - column, cy - row), np.int64(0), depth, np.empty(shape, np.int32))
+    return Stencil(depth, column, row)
+
+
+@kernel
+def _depths_around(depth: np.ndarray, column: int, row: int) -> tuple[float, float]:
+    """The least and the greatest depth in a cell and its four neighbours."""
+    if not (0 < column < depth.shape[1] - 1 and 0 < row < depth.shape[0] - 1):
+        return np.inf, np.inf
+    a, b, c, d = depth[row - 1, column], depth[row + 1, column], depth[row, column - 1], depth[row, column + 1]
+    return min(a, b, c, d, depth[row, column]), max(a, b, c, d, depth[row, column])
+
+
+@kernel
+def hidden_rows(rows: np.ndarray, stencil: Stencil, tolerance: float) -> np.ndarray:
+    """(N,) which rows lie behind the stencil's part, or so near its outline that its edge would be taken for theirs."""
+    hidden, depth = np.zeros(len(rows), np.bool_), stencil.depth
+    for n in range(len(rows)):
+        if rows[n, PIXELS] > 0:
+            column, row = int(rows[n, U] / CELL_PX + 0.5) - stencil.left, int(rows[n, V] / CELL_PX + 0.5) - stencil.top
+            hidden[n] = _depths_around(depth, column, row)[0] < rows[n, DEPTH] - tolerance
+    return hidden
+
+
+@kernel
+def explained_points(rows: np.ndarray, eye: Eye) -> np.ndarray:
+    """Booleans for the image's edge points: which run beside a row."""
+    points, index, (height, width) = eye.points, eye.index, eye.index.shape
+    explained = np.zeros(len(points), np.bool_)
+    for n in range(len(rows)):
+        if rows[n, PIXELS] == 0:
+            continue
+        nu, nv, along = rows[n, NU], rows[n, NV], int(rows[n, PIXELS] / 2) + 2
+        reach, level = int(BESIDE_PX / max(abs(nu), abs(nv))), abs(nu) > abs(nv)
+        for k in range(-reach, reach + 1):
+            column, row = int(rows[n, U] + 0.5) + k * level, int(rows[n, V] + 0.5) + k * (not level)
+            j = np.int64(index[min(max(row, 0), height - 1), min(max(column, 0), width - 1)]) - 1
+            if j >= 0 and abs(points[j, NX] * nu + points[j, NY] * nv) > BESIDE_COSINE:
+                for i in range(max(j - along, 0), min(j + along + 1, len(points))):
+                    if abs(points[i, X] - points[j, X]) + abs(points[i, Y] - points[j, Y]) < 2 * along:
+                        explained[i] = True
+    return explained
+
+
+@kernel
+def points_within(
+    points: np.ndarray, depths: np.ndarray, skipped: np.ndarray, stencil: Stencil, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The edge points inside the part's outline, bar the `skipped`, and where each lies against its surface."""
+    numbers, places, count = np.empty(len(points), np.int64), np.empty(len(points), np.int64), 0
+    depth = stencil.depth
+    for i in range(len(points)):
+        column, row = int(points[i, X] / CELL_PX + 0.5) - stencil.left, int(points[i, Y] / CELL_PX + 0.5) - stencil.top
+        if 0 < column < depth.shape[1] and 0 < row < depth.shape[0] and not skipped[i]:
+            nearest, farthest = _depths_around(depth, column, row)
+            if farthest < np.inf:
+                place = IN_FRONT if depths[i] < nearest - tolerance else ON_SURFACE
+                place = BEHIND if depths[i] > farthest + tolerance else place
+                numbers[count], places[count], count = i, UNPLACED if np.isnan(depths[i]) else place, count + 1
+    return numbers[:count], places[:count]
+
+
+@kernel
+def rows_beneath(rows: np.ndarray, points: np.ndarray, depths: np.ndarray, reach: float) -> np.ndarray:
+    """(N,) which rows have one of these edge points, of something in front, within `reach` pixels and nearer."""
+    beneath = np.zeros(len(rows), np.bool_)
+    for n in range(len(rows)):
+        near = 0
+        for i in range(0, len(points), 4):
+            gap = (points[i, X] - rows[n, U]) ** 2 + (points[i, Y] - rows[n, V]) ** 2
+            near += (gap < reach * reach) & (depths[i] < rows[n, DEPTH])
+        beneath[n] = near > 2
+    return beneath
