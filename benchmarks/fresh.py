@@ -4,7 +4,7 @@
 
 Scene 1 is six parts and two strangers on a table, apart in even frames and piled in odd ones. Scene 2 is a bin of
 twelve copies. Scene 3 is strangers only. Each frame has a range scan and a stereo pair, and the polyhedra have rounded
-edges that their models lack. The set's symmetries, and the candidates for its look-alikes, are those that partpose finds.
+edges that their models lack. Its symmetries, and the candidates for its look-alikes, are those that partpose finds.
 """
 
 import argparse

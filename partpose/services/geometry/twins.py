@@ -21,9 +21,11 @@ from partpose.services.geometry.twins_looks import TOLERANCE, Looks
 MOST_TWINS = 48
 LIKENESS = 0.6  # of a view's surface and outline; with its neighbours hiding some, such a pose passes for the true one
 ROUGH_LIKENESS = 0.5  # lets through what a closer fit may yet lift over that
+EXACT = TOLERANCE / 5  # what coincides this closely counts twice, so that the best aligned of like twins stands
 ROUGH_PROBES, CLOSE_PROBES = 96, 500
 ROUGH_REACHES = np.array([0.16, 0.12, 0.09, 0.07, 0.05, 0.035, 0.025, TOLERANCE])  # of the part's size
 CLOSE_REACHES = np.array([0.03, 0.02, *[TOLERANCE] * 4, *[TOLERANCE / 2] * 4])
+FAVOUR = 6  # the close fit weighs views by this power of their likeness: the best alone may leave a tilt loose
 MOST_ROUGH, MOST_CLOSE = 900, 200  # motions that go on from each fit
 SPINS, FINE_SPINS = 18, 120  # starts about the normal of one flat laid on another, and about the likely axes
 MAIN_FLATS = 3  # whose normals are likely axes
@@ -49,18 +51,19 @@ def find_twins(mesh: Mesh, symmetry: Symmetry) -> np.ndarray:
 def _search(looks: Looks, group: Symmetry) -> np.ndarray:
     """The twins of a part that lies along its principal axes, which keeps the field's grids small."""
     motions, views = (np.concatenate(column) for column in zip(*_starts(looks), strict=True))
-    shares = align(looks.field, looks.probes, looks.seen(ROUGH_PROBES), views, motions, ROUGH_REACHES * looks.size)
+    seen = looks.seen(np.eye(len(looks.views)), ROUGH_PROBES)
+    shares = align(looks.field, looks.probes, seen[views], motions, ROUGH_REACHES * looks.size)
     motions = motions[_distinct(motions, np.where(shares >= ROUGH_LIKENESS, shares, 0), group, looks.size, MOST_ROUGH)]
-    if len(motions):
-        likeness = looks.likeness(motions)
-        kept = _distinct(motions, _merit(likeness, ROUGH_LIKENESS), group, looks.size, MOST_CLOSE)
-        alike_all_round = likeness.mean(axis=1) >= LIKENESS
-        motions, views = motions[kept], np.where(alike_all_round, len(looks.views), likeness.argmax(axis=1))[kept]
-        align(looks.field, looks.probes, looks.seen(CLOSE_PROBES), views, motions, CLOSE_REACHES * looks.size)
-    if not len(motions):
-        return motions
+    likeness = looks.likeness(motions)
+    kept = _distinct(motions, _merit(likeness, ROUGH_LIKENESS), group, looks.size, MOST_CLOSE)
+    if not len(kept):
+        return motions[:0]
+    motions, seen = motions[kept], looks.seen(likeness[kept] ** FAVOUR, CLOSE_PROBES)
+    align(looks.field, looks.probes, seen, motions, CLOSE_REACHES * looks.size)
+    merit = _merit(looks.likeness(motions), LIKENESS)
+    merit += (merit > 0) * _merit(looks.likeness(motions, EXACT), 0)
     # A twin's inverse is one too, and so is each of them after a symmetry.
-    merit = _merit(looks.likeness(motions), LIKENESS).repeat(2 * len(group.turns))
+    merit = merit.repeat(2 * len(group.turns))
     motions = (group.turns @ np.stack([motions, np.linalg.inv(motions)], axis=1)[:, :, None]).reshape(-1, 4, 4)
     return _hilltops(motions[_distinct(motions, merit, group, looks.size, 2 * MOST_CLOSE)], looks, group)
 

@@ -60,10 +60,8 @@ def coinciding(part: Field, probes: Samples, motions: np.ndarray, tolerance: flo
 
 
 @kernel
-def align(
-    part: Field, probes: Samples, seen: np.ndarray, views: np.ndarray, motions: np.ndarray, reaches: np.ndarray
-) -> np.ndarray:
-    """Fit (K, 4, 4) motions in place, each on the probes in the row of (V, N) `seen` that (K,) `views` gives it.
+def align(part: Field, probes: Samples, seen: np.ndarray, motions: np.ndarray, reaches: np.ndarray) -> np.ndarray:
+    """Fit (K, 4, 4) motions in place, each on the probes that its row of (K, N) `seen` lists.
 
     There is one Gauss-Newton round for each of the shrinking `reaches`. Returns the (K,) share paired in the last.
     """
@@ -71,7 +69,7 @@ def align(
     system, row, size = np.empty((6, 7)), np.empty(7), part.cell * CELLS
     for k in range(len(motions)):
         for reach in reaches:
-            count = _pair(part, probes, seen[views[k]], motions[k], reach, pairs)
+            count = _pair(part, probes, seen[k], motions[k], reach, pairs)
             shares[k] = count / seen.shape[1]
             if shares[k] < HOPELESS:
                 break

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from scipy.spatial import cKDTree
 
 from partpose.services.geometry.camera import Camera
 from partpose.services.geometry.mesh import Mesh
@@ -21,7 +22,7 @@ VIEWS = 162  # 16 degrees apart, beside those square to the flats
 FLATS = 14  # the largest; a smaller one never fills a view alone
 IMAGE_PX = 112
 LIMB_COSINE = 0.3  # a curved face seen this nearly edge-on is part of the outline
-MOST_FACES = 40000  # a finer mesh is thinned before it is drawn
+MOST_FACES = 40000  # a finer mesh is simplified before it is drawn
 
 
 class Looks:
@@ -45,23 +46,22 @@ class Looks:
         self.flats = _flats(points, mesh.normals[faces], shape.size)
         self.views = np.vstack([*(normal for _, normal, _ in self.flats), view_directions(VIEWS)])
         curved = np.concatenate([shape.sag[faces[:SURFACE_PROBES]] > 0, np.zeros(edges, bool)])
-        drawn = _thinned(mesh, shape.size / IMAGE_PX) if len(mesh.faces) > MOST_FACES else mesh
+        drawn = _clustered(mesh, shape.size / IMAGE_PX) if len(mesh.faces) > MOST_FACES else mesh
         self.weights = np.array([self._weights(drawn, view, curved) for view in self.views], np.float32)
 
-    def seen(self, count: int) -> np.ndarray:
-        """(V + 1, count) probes of each view, drawn by their weights, and last of all views together."""
+    def seen(self, blends: np.ndarray, count: int) -> np.ndarray:
+        """(K, count) probes drawn by their weights in each of (K, V) blends of views."""
         steps = (np.arange(count) + 0.5) / count
-        totals = np.vstack([self.weights, self.weights.mean(axis=0)]).cumsum(axis=1)
-        return np.array([np.searchsorted(total, steps * total[-1]) for total in totals])
+        return np.array([np.searchsorted(total, steps * total[-1]) for total in (blends @ self.weights).cumsum(axis=1)])
 
-    def coinciding(self, motions: np.ndarray) -> np.ndarray:
+    def coinciding(self, motions: np.ndarray, tolerance: float = TOLERANCE) -> np.ndarray:
         """(K, N) 1 for the probes that each of (K, 4, 4) motions keeps on the part."""
-        return coinciding(self.field, self.probes, np.ascontiguousarray(motions), TOLERANCE * self.size)
+        return coinciding(self.field, self.probes, np.ascontiguousarray(motions), tolerance * self.size)
 
-    def likeness(self, motions: np.ndarray) -> np.ndarray:
+    def likeness(self, motions: np.ndarray, tolerance: float = TOLERANCE) -> np.ndarray:
         """(K, V) the share of the moved part's view that lies on the part, or the reverse where that is less."""
-        forward, back = (self.coinciding(m) @ self.weights.T for m in (motions, np.linalg.inv(motions)))
-        landing = np.array([np.argmax(self.views @ T[:3, :3].T @ self.views.T, axis=1) for T in motions])
+        forward, back = (self.coinciding(m, tolerance) @ self.weights.T for m in (motions, np.linalg.inv(motions)))
+        landing = cKDTree(self.views).query(self.views @ motions[:, :3, :3].transpose(0, 2, 1))[1]
         return np.minimum(forward, np.take_along_axis(back, landing, axis=1))
 
     def _weights(self, mesh: Mesh, view: np.ndarray, curved: np.ndarray) -> np.ndarray:
@@ -109,8 +109,8 @@ def _flats(points: np.ndarray, normals: np.ndarray, size: float) -> list[tuple[n
     return flats
 
 
-def _thinned(mesh: Mesh, cell: float) -> Mesh:
-    """The mesh with the vertices in each cell merged into one."""
+def _clustered(mesh: Mesh, cell: float) -> Mesh:
+    """The mesh with the vertices in each cell merged into one: crude, but quick whatever the triangles' shape."""
     cells = ((mesh.vertices - mesh.vertices.min(axis=0)) / cell).astype(int)
     _, first, merged = np.unique(cells @ (1 << 40, 1 << 20, 1), return_index=True, return_inverse=True)
     faces = merged.astype(np.int32)[mesh.faces]
