@@ -1,0 +1,87 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from partpose.cli import main
+from partpose.cli.viewer import ACCEPTED, SAVED_POINTS
+from partpose.services.geometry.poses import invert, transform
+
+
+@pytest.fixture
+def run(server, plant, capsys, monkeypatch):
+    """Run a command in the plant's folder, and give what it printed."""
+    monkeypatch.chdir(plant.folder)
+    monkeypatch.setenv("PARTPOSE_URL", server.url)
+
+    def command(*arguments, status=0):
+        assert main(list(arguments)) == status, capsys.readouterr().err
+        printed = capsys.readouterr()
+        return printed.err if status else printed.out
+
+    return command
+
+
+def test_lists_show_names_as_they_were_typed(run, plant):
+    assert plant.part in run("models", "list")
+    assert "76.0 x 44.0 x 42.0" in run("models", "list", plant.database)
+    assert [model["name"] for model in json.loads(run("models", "list", plant.database, "--json"))] == [plant.part]
+    assert plant.cell in run("cells", "list")
+
+
+def test_a_sensor_is_added_listed_and_removed(run):
+    run("sensors", "add", "typed", "--calibration", "camera.json", "--depth-scale", "0.02", "-F", "noise_mm=0.2")
+    (stored,) = [sensor for sensor in json.loads(run("sensors", "list", "--json")) if sensor["name"] == "typed"]
+    assert (stored["calibration"]["width"], stored["depth_scale"], stored["noise_mm"]) == (480, 0.02, 0.2)
+    run("sensors", "remove", "typed")
+    assert "typed" not in run("sensors", "list")
+
+
+def test_recognising_prints_parts_and_picks_or_only_json(run, plant):
+    printed = run("recognise", "scan.png", "--cell", plant.cell, "--overlay", "found.png")
+    assert "x y z a b c in base, mm" in printed
+    assert "NOT checked" in printed
+    assert "found: 2 accepted, 2 picks" in printed
+    assert (plant.folder / "found.png").read_bytes().startswith(b"\x89PNG")
+    job = json.loads(run("recognise", "scan.png", "-c", plant.cell, "-F", "max_results=1", "--json"))
+    assert len(job["result"]["detections"]) == 1
+    assert job["id"] in run("jobs")
+    assert "1 accepted" in run("jobs", job["id"])
+
+
+def test_poses_saved_by_windows_are_verified(run, plant):
+    poses = [{"id": "left", "model": plant.part, "T_base_part": plant.places[0].tolist()}]
+    (plant.folder / "nests.json").write_text(json.dumps(poses), "utf-16")
+    assert "present" in run("verify", "scan.png", "--cell", plant.cell, "--poses", "nests.json")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["models", "add", "client", "block.stl"], "units"),
+        (["models", "add", "client", "block.stl", "other/block.stl"], "same name"),
+        (["recognise", "missing.png", "-d", "client"], "missing.png"),
+        (["cells", "add", "broken", "block.stl"], "not JSON"),
+        (["jobs", "--url", "127.0.0.1"], "http://"),
+    ],
+)
+def test_a_mistake_is_one_line_and_status_1(run, arguments, cause):
+    printed = run(*arguments, status=1)
+    assert cause in printed
+    assert printed.count("\n") == 1
+
+
+def test_the_viewer_puts_the_parts_into_the_scan(run, client, plant):
+    open3d = pytest.importorskip("open3d")
+    run("view", client.recognise(plant.depth, cell=plant.cell).id, "--save", "scene.ply")
+    cloud = open3d.io.read_point_cloud(str(plant.folder / "scene.ply"))
+    green = np.abs(np.asarray(cloud.colors) - ACCEPTED).max(axis=1) < 0.01
+    assert (green.sum(), (~green).sum()) == (2 * SAVED_POINTS, len(plant.points))
+    middle = transform(invert(plant.T_camera_base), np.asarray(cloud.points)[green]).mean(axis=0)
+    assert middle == pytest.approx(np.mean([transform(T, plant.mesh.centre) for T in plant.places], axis=0), abs=1)
+
+
+def test_without_open3d_the_viewer_says_how_to_install_it(run, client, plant, monkeypatch):
+    monkeypatch.setitem(sys.modules, "open3d", None)
+    assert "pip install" in run("view", client.recognise(plant.depth, cell=plant.cell).id, status=1)
