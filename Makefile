@@ -33,7 +33,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/%.done: locks/%.txt pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --no-deps --requirement $< --editable .
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --requirement $< --editable .
 	touch $@
 
 # numba does not notice a change to a kernel that another file calls, so any change drops all compiled code.

@@ -83,6 +83,9 @@ def _migrate(options: argparse.Namespace) -> None:
 
 def _compile(options: argparse.Namespace) -> int:
     _settings(options)
+    from partpose.worker.kernels import choose_cache
+
+    choose_cache()
     from partpose.worker.warmup import warm_up
 
     return 0 if warm_up() else 1

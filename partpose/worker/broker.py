@@ -103,7 +103,7 @@ class Broker:
 
 
 def ready_file(queue: str) -> Path:
-    """Exists once a worker of this machine or container is warm: a probe can test it without starting Python."""
+    """Each warm worker touches it once a second, so that a probe need not start Python."""
     return Path(gettempdir(), f"partpose-{queue}.ready")
 
 
@@ -117,6 +117,8 @@ def consume(settings: Settings, url: str, queue: str) -> None:
         while True:
             with suppress(RedisError):
                 redis.set(ALIVE_KEY.format(queue=queue), 1, ex=ALIVE_S)
+            with suppress(OSError):
+                ready_file(queue).touch()
             time.sleep(1)
 
     def start_child(**_signal: Any) -> None:
@@ -127,8 +129,6 @@ def consume(settings: Settings, url: str, queue: str) -> None:
             raise SystemExit(1) from error
         log("Worker ready", queue=queue)
         threading.Thread(target=announce, daemon=True).start()
-        with suppress(OSError):
-            ready_file(queue).touch()
 
     def run_job(job_id: str) -> None:
         here["worker"].run_job(job_id)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from partpose import logs
 from partpose.settings import Settings
+from partpose.worker.kernels import choose_cache
 
 if TYPE_CHECKING:
     from partpose.worker.run import Worker
@@ -21,6 +22,7 @@ def start_worker(settings: Settings, queue: str) -> "Worker":
     """The engines are imported here, after any fork, and after the priority that their threads inherit is set."""
     if queue != "recognition":
         os.nice(max(0, BACKGROUND_NICENESS - os.nice(0)))
+    choose_cache()
     from partpose.worker.run import Worker
 
     worker = Worker(settings, queue)

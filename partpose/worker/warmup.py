@@ -3,7 +3,6 @@
 Training and simulating that scene takes longer than a start may, so both are kept in a cache file.
 """
 
-import hashlib
 import json
 import logging
 import os
@@ -16,7 +15,6 @@ import cv2
 import numpy as np
 from numba.core import event
 
-from partpose import services
 from partpose.logs import log
 from partpose.services import engine
 from partpose.services.cell.answer import answer
@@ -33,6 +31,7 @@ from partpose.services.observations import Cloud, Observation
 from partpose.services.ranging.scan import scan_points
 from partpose.services.results import Search, Start
 from partpose.worker import lessons
+from partpose.worker.kernels import source_version
 
 PART = "bracket"  # it has planes, holes and straight edges, so it reaches every source of hypotheses
 CAMERA = Camera.centred(400, 300, 1100.0)
@@ -96,10 +95,8 @@ def _rehearse(props: dict[str, bytes]) -> None:
 
 
 def _cached_props() -> dict[str, bytes]:
-    sources = sorted([*Path(services.__file__).parent.rglob("*.py"), *Path(__file__).parent.glob("*.py")])
-    version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
     folder = os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).with_name("__pycache__")
-    path = Path(folder, f"warm-up-{version}.arrays")
+    path = Path(folder, f"warm-up-{source_version()}.arrays")
     with suppress(OSError, ValueError, InputError):
         return {name: array.tobytes() for name, array in unpack(path.read_bytes()).items()}
     log("Training a sample part to warm up with, for this start only")
