@@ -7,6 +7,7 @@ from manifold3d import Manifold
 from scipy.spatial.transform import Rotation
 
 from benchmarks.bop import Dataset
+from benchmarks.score import PICK_LIMIT
 from partpose.services.errors import InputError
 from partpose.services.geometry.mesh import Mesh
 from partpose.services.geometry.poses import angle_between, pose, transform, turn
@@ -197,7 +198,7 @@ def test_no_symmetry_is_found_that_a_data_set_does_not_list(test_data):
     for number, part in Dataset(test_data / "machined").parts.items():
         loaded = trimesh.load_mesh(part.path)
         symmetry = find_symmetry(Mesh(np.array(loaded.vertices), np.array(loaded.faces, np.int32)))
-        assert max(part.mssd(copy, np.eye(4)) for copy in symmetry.copies(8)) < 1
+        assert max(part.mssd(copy, np.eye(4)) for copy in symmetry.copies(8)) < PICK_LIMIT * part.diameter
         orders[number] = len(symmetry.turns), len(part.symmetries)
     # The set calls its plate symmetric, but the holes in it are blind and one is off centre.
     assert [number for number, (found, listed) in orders.items() if found != listed] == [8]

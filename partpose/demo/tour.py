@@ -93,7 +93,9 @@ def _report(sensor: str, job: Job, truths: dict[str, Truth], models: dict[str, M
         table.add_row(found.model, verdict, f"{found.score:.2f}", *place, f"{off_mm:.2f}", f"{off_deg:.2f}")
     wrong = len(job.result.accepted) - right
     summary = f"{right} of {len(PARTS)} parts accepted and right, {wrong} wrong, in {job.timings_ms['run']:.0f} ms."
-    _say(f"The {sensor} sensor sees the {len(PARTS)} parts and {STRANGERS} strangers on a table.", table, summary)
+    doubts = [f"{found.model} is not accepted: {found.reason}" for found in job.result.detections if not found.accepted]
+    title = f"The {sensor} sensor sees the {len(PARTS)} parts and {STRANGERS} strangers on a table."
+    _say(title, table, *doubts, summary)
     return right > 0 and not wrong
 
 

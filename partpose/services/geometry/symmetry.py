@@ -7,7 +7,6 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from partpose.services.geometry.poses import frame_along, pose, turn
-from partpose.services.geometry.views import view_directions
 
 # Any rule that picks one of several equal poses has borders where it jumps. Picking the pose nearest to this skew
 # rotation keeps them clear of the squared-up poses that fixtures hold parts in.
@@ -36,6 +35,8 @@ class Symmetry:
     def copies(self, steps: int) -> np.ndarray:
         """(N, 4, 4) turns, identity first, with a revolution sampled in `steps`. A sphere gets as many axes too."""
         if self.spherical:
+            from partpose.services.geometry.views import view_directions  # loads numba, which the API does without
+
             axis = np.array([0.0, 0.0, 1.0])
             tilts = np.array([np.eye(4), *(self._about_pivot(frame_along(d)) for d in view_directions(steps)[1:])])
         elif self.axis is not None:

@@ -103,7 +103,8 @@ class _Search:
 
     def from_random_starts(self) -> Symmetry:
         """For parts like a cube, whose moments point nowhere: the group of the symmetries that fitting runs into."""
-        group, generators = Symmetry(), []
+        group = Symmetry()
+        generators: list[np.ndarray] = []
         for start in Rotation.random(RANDOM_STARTS, 0):
             rough = self.fitted(start, FIT_PROBES // 6, 8, np.eye(3))
             known = (Rotation.from_matrix(group.turns[:, :3, :3]).inv() * rough).magnitude().min() < 0.1

@@ -130,7 +130,8 @@ def _distinct(motions: np.ndarray, merit: np.ndarray, group: Symmetry, size: flo
     order = np.argsort(-merit, kind="stable")[: np.count_nonzero(merit)]
     motions = np.concatenate([np.eye(4)[None], motions[order]])
     tree = cKDTree(_places(motions, Symmetry(axis=group.axis, pivot=group.pivot), size)[:, 0])
-    repeated, kept = np.zeros(len(motions), bool), []
+    repeated = np.zeros(len(motions), bool)
+    kept: list[int] = []
     for index in range(len(motions)):
         if not repeated[index] and len(kept) <= most:
             kept.append(index)
