@@ -1,0 +1,38 @@
+"""On the PYTHONPATH of a server under test, makes its readers misbehave on files with certain names.
+
+crash.*: a segmentation fault. hang.*: native code that holds the GIL for ever. slow.*: takes a while.
+gate-NAME.*: writes its process id to NAME.pid in $GATES, and waits until NAME.open appears there.
+"""
+
+import ctypes
+import os
+import resource
+import time
+from pathlib import Path
+
+from partpose.services.formats import meshes, scans
+
+
+def misbehaving(read):
+    def reader(data, filename, *rest):
+        name = Path(filename).stem
+        if name == "crash":
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            ctypes.string_at(0)
+        if name == "hang":
+            ctypes.PyDLL(None).sleep(600)
+        if name == "slow":
+            time.sleep(0.1)
+        if name.startswith("gate-"):
+            gate = Path(os.environ["GATES"], name.removeprefix("gate-"))
+            gate.with_suffix(".new").write_text(str(os.getpid()))
+            gate.with_suffix(".new").replace(gate.with_suffix(".pid"))
+            while not gate.with_suffix(".open").exists():
+                time.sleep(0.01)
+        return read(data, filename, *rest)
+
+    return reader
+
+
+scans.read_scan = misbehaving(scans.read_scan)
+meshes.read_mesh = misbehaving(meshes.read_mesh)
