@@ -10,7 +10,7 @@ from partpose.services.geometry.symmetry import Symmetry
 from partpose.services.geometry.symmetry_search import find_symmetry
 from partpose.services.geometry.twins import MOST_TWINS, find_twins
 from partpose.services.geometry.twins_field import Samples, align, coinciding, field
-from partpose.services.simulation.samples import sample
+from partpose.services.simulation.samples import pocket_plate, sample
 from partpose.services.simulation.solids import block, rod, to_mesh
 
 X, Y, Z = np.eye(3)
@@ -49,6 +49,14 @@ def test_the_obvious_twins_come_first_and_are_well_aligned(name, seed):
     assert min(apart(mesh, symmetry, a, b) for index, a in enumerate(every) for b in every[:index]) > 2
     assert len(twins) <= MOST_TWINS
     np.testing.assert_allclose(np.linalg.det(twins), 1)
+
+
+def test_a_very_fine_mesh_has_the_same_twins():
+    fine = to_mesh(pocket_plate(float).refine(50))
+    twins = twins_in_a_random_frame(fine, 0)[:3]
+    assert (
+        max(min(apart(fine, Symmetry(), twin, motion) for twin in twins) for motion in EXPECTED["pocket_plate"]) < 0.2
+    )
 
 
 def test_two_equal_faces_are_swapped():

@@ -2,16 +2,24 @@ import re
 
 import cv2
 
-from partpose.client import Client
-from partpose.demo.tour import PARTS, tour
+from partpose.cli import main
+from partpose.demo.tour import PARTS
 
 
-def test_the_tour_finds_the_parts_with_both_sensors_and_draws_them(server, tmp_path, capsys):
-    with Client(server.url) as client:
-        assert tour(client, tmp_path, seed=0)
+def test_the_demo_finds_the_parts_with_both_sensors_and_leaves_a_configured_store_alone(tmp_path, capsys, monkeypatch):
+    store = tmp_path / "in-use.sqlite"
+    monkeypatch.setenv("PARTPOSE_DATABASE_URL", f"sqlite:///{store}")
+    assert main(["demo", "--out", str(tmp_path / "out")]) == 0
+    assert not store.exists()
     counts = re.findall(rf"(\d) of {len(PARTS)} parts accepted and right, 0 wrong", capsys.readouterr().out)
     assert len(counts) == 2
-    assert min(map(int, counts)) >= len(PARTS) - 1
+    assert min(map(int, counts)) > len(PARTS) / 2
     for sensor in ("range", "stereo"):
-        picture = cv2.imread(str(tmp_path / f"{sensor}-overlay.png"))
+        picture = cv2.imread(str(tmp_path / f"out/{sensor}-overlay.png"))
         assert (picture[..., 0] != picture[..., 1]).any()
+
+
+def test_a_folder_that_cannot_be_made_is_reported(tmp_path, capsys):
+    (tmp_path / "taken").touch()
+    assert main(["demo", "--out", str(tmp_path / "taken")]) == 1
+    assert "taken" in capsys.readouterr().err

@@ -8,6 +8,7 @@ from partpose.services.geometry.camera import Camera
 from partpose.services.geometry.mesh import Mesh
 from partpose.services.geometry.poses import transform
 from partpose.services.geometry.render import render
+from partpose.services.geometry.simplify import clustered
 from partpose.services.geometry.symmetry_shape import Shape
 from partpose.services.geometry.twins_field import Samples, coinciding, field
 from partpose.services.geometry.views import view_directions, view_pose
@@ -46,7 +47,7 @@ class Looks:
         self.flats = _flats(points, mesh.normals[faces], shape.size)
         self.views = np.vstack([*(normal for _, normal, _ in self.flats), view_directions(VIEWS)])
         curved = np.concatenate([shape.sag[faces[:SURFACE_PROBES]] > 0, np.zeros(edges, bool)])
-        drawn = _clustered(mesh, shape.size / IMAGE_PX) if len(mesh.faces) > MOST_FACES else mesh
+        drawn = clustered(mesh, shape.size / IMAGE_PX) if len(mesh.faces) > MOST_FACES else mesh
         self.weights = np.array([self._weights(drawn, view, curved) for view in self.views], np.float32)
 
     def seen(self, blends: np.ndarray, count: int) -> np.ndarray:
@@ -107,11 +108,3 @@ def _flats(points: np.ndarray, normals: np.ndarray, size: float) -> list[tuple[n
         if not len(points):
             break
     return flats
-
-
-def _clustered(mesh: Mesh, cell: float) -> Mesh:
-    """The mesh with the vertices in each cell merged into one: crude, but quick whatever the triangles' shape."""
-    cells = ((mesh.vertices - mesh.vertices.min(axis=0)) / cell).astype(int)
-    _, first, merged = np.unique(cells @ (1 << 40, 1 << 20, 1), return_index=True, return_inverse=True)
-    faces = merged.astype(np.int32)[mesh.faces]
-    return Mesh(mesh.vertices[first], faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)])
