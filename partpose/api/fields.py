@@ -52,6 +52,7 @@ class SensorForm(SensorFields):
 
 class Sensor(SensorFields):
     name: str
+    viewpoint: list[float] | None = None  # type: ignore[assignment]  # schema tools trip over tuples in replies
     calibration: dict[str, Any] | None = Field(None, description="In the native form, in mm.")
 
 

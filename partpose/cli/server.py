@@ -7,6 +7,8 @@ import secrets
 import signal
 import subprocess
 import sys
+import threading
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -66,15 +68,14 @@ def _work_side_by_side(queues: list[str]) -> int:
     """A Celery worker shares its processes among its queues, so each queue gets its own. They end together."""
     workers = [subprocess.Popen([sys.executable, "-P", "-m", "partpose", "worker", "--queue", q]) for q in queues]
 
-    def stop(*_: object) -> None:
-        for worker in workers:
-            worker.terminate()
-
-    signal.signal(signal.SIGTERM, stop)
-    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C reaches them by itself
-    _, status = os.wait()
-    stop()
-    return max(abs(os.waitstatus_to_exitcode(status)), *(abs(worker.wait()) for worker in workers))
+    stopping = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stopping.set())
+    while not stopping.is_set() and all(worker.poll() is None for worker in workers):
+        time.sleep(0.2)
+    for worker in workers:
+        worker.terminate()
+    return max([abs(worker.wait()) for worker in workers])
 
 
 def _migrate(options: argparse.Namespace) -> None:

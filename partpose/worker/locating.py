@@ -35,7 +35,8 @@ def locate(work: Work, shelf: Shelf) -> Result:
     findings = _ask(work, observation, [each.model for each in taken.values()], cell)
     found = time.perf_counter()
     result = _report(findings, observation, taken, cell, params["poses"])
-    stages = {"decode": decoded - start, "models": loaded - decoded, "picks": time.perf_counter() - found}
+    stages = {"decode": decoded - start, "models": loaded - decoded, "engine": found - loaded}
+    stages["picks"] = time.perf_counter() - found
     timings_ms = {name: seconds * 1000 for name, seconds in stages.items()} | findings.timings_ms
     return result | {"timings_ms": {name: round(ms, 2) for name, ms in timings_ms.items()}}
 

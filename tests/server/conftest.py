@@ -1,7 +1,9 @@
 import pytest
 
-from tests.server import bench
-from tests.server.services import Postgres
+pytest.register_assert_rewrite("tests.server.bench", "tests.server.plant")
+
+from tests.server import bench  # noqa: E402
+from tests.server.services import Postgres  # noqa: E402
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """A whole installation to break: the embedded default, or Postgres, Redis and Celery."""
 
 import json
+import os
 import threading
 import time
 import uuid
@@ -27,7 +28,8 @@ class Plant:
         self.disk = SmallDisk()
         stack.callback(self.disk.remove)
         settings = {"threads": 1, "time_limit_s": TIME_LIMIT_S, "max_queued": MAX_QUEUED, "log_format": "json"}
-        faults = {"PYTHONPATH": str(Path(__file__).with_name("faults")), "GATES": str(folder)}
+        path = [str(Path(__file__).with_name("faults")), *filter(None, [os.environ.get("PYTHONPATH")])]
+        faults = {"PYTHONPATH": os.pathsep.join(path), "GATES": str(folder)}
         if postgres:
             self.redis = Redis(folder)
             stack.callback(self.redis.kill)

@@ -226,4 +226,4 @@ def test_a_stop_answers_those_who_wait_and_keeps_their_jobs(plant):
     server.process.wait(30)
     gate.open()
     server.start()
-    assert server.ready().ended(waiting.result())["error"]["status"] == 422
+    assert server.ready("/healthz").ended(waiting.result())["error"]["status"] == 422

@@ -1,0 +1,167 @@
+"""Times the server itself: its overhead, its start, and how it bears load.
+
+    python -m benchmarks.load [--celery] [MEASUREMENT ...]
+
+It starts all that it needs on loopback, with --celery Postgres and Redis too. Every loop has a fixed count.
+The scans are simulated.
+"""
+
+import argparse
+import subprocess
+import tempfile
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+from sqlalchemy import func, insert, select, text
+
+from benchmarks.load_setup import Caller, Installation, full_scan
+from partpose.db import tables
+from partpose.db.store import Store
+from tests.harness import partpose
+
+POLLERS, POLLS_EACH, POLL_EVERY_S = 50, 50, 0.2
+VISION_STAGES = ("decode", "engine", "picks")
+
+
+def overhead(site: Installation) -> str:
+    """A waiting call's time, less decoding, the engine and the picks."""
+    caller = Caller(site.start())
+    calls = [caller.recognise() for _ in range(110)][10:]
+    added = [ms - sum(job["result"]["timings_ms"][stage] for stage in VISION_STAGES) for job, ms in calls]
+    bare = np.median([caller.call("/healthz")[1] for _ in range(100)])
+    return (
+        f"HTTP, storage and queue add {np.median(added):.1f} ms (95th percentile {np.percentile(added, 95):.1f}) to a "
+        f"scan of {len(full_scan()) // 1000} kB, of {np.median([ms for _, ms in calls]):.1f} ms in all; "
+        f"GET /healthz takes {bare:.2f} ms"
+    )
+
+
+def start(site: Installation) -> str:
+    readies, ratios, helps = [], [], []
+    for _ in range(3):
+        began = time.perf_counter()
+        caller = Caller(site.start())
+        readies.append(time.perf_counter() - began)
+        times = [caller.recognise()[1] for _ in range(10)]
+        ratios.append(times[0] / times[9])
+        site.stop()
+        began = time.perf_counter()
+        subprocess.run(partpose("--help"), check=True, capture_output=True)
+        helps.append(time.perf_counter() - began)
+    return (
+        f"ready after {np.median(readies):.1f} s; the first job takes {np.median(ratios):.2f} times the tenth; "
+        f"partpose --help takes {np.median(helps):.2f} s (medians of 3)"
+    )
+
+
+def polls(site: Installation) -> str:
+    """Clients poll two API processes while the workers have a backlog."""
+    servers = site.start(), site.start(queues=())
+    caller = Caller(servers[0])
+    job_ms = min(caller.recognise()[0]["timings_ms"]["run"] for _ in range(3))
+    backlog = min(900, int(2000 * POLLS_EACH * POLL_EVERY_S / job_ms))
+    ids = [Caller(servers[n % 2]).recognise(wait=0)[0]["id"] for n in range(backlog)]
+
+    def poll(client: int) -> list[float]:
+        own, times = Caller(servers[client % 2]), []
+        for pause in np.random.default_rng(client).uniform(0, 2 * POLL_EVERY_S, POLLS_EACH):
+            time.sleep(pause)
+            times.append(own.call(f"/v1/jobs/{ids[client * backlog // POLLERS]}")[1])
+        return times
+
+    with ThreadPoolExecutor(POLLERS) as pool:
+        times = np.concatenate(list(pool.map(poll, range(POLLERS))))
+    busy = caller.call(f"/v1/jobs/{ids[-1]}")[0]["status"] != "succeeded"
+    for job_id in ids:
+        caller.call(f"/v1/jobs/{job_id}?wait=60")
+    return (
+        f"{len(times)} polls by {POLLERS} clients, no error: median {np.median(times):.1f} ms, 99th percentile "
+        f"{np.percentile(times, 99):.1f} ms; the workers were {'' if busy else 'NOT '}busy throughout"
+    )
+
+
+def scaling(site: Installation) -> str:
+    """Jobs a second while a backlog is worked off, counted once the last of it has been sent."""
+    rates = []
+    for workers in (1, 2):
+        caller = Caller(site.start(workers=workers, threads=1))
+        ids = [caller.recognise(wait=0)[0]["id"] for _ in range(150)]
+        sent = time.time()
+        caller.call(f"/v1/jobs/{ids[-1]}?wait=100")
+        ends = np.sort([_end(caller.call(f"/v1/jobs/{job_id}?wait=60")[0]) for job_id in ids])
+        ends = ends[ends > sent]
+        rates.append((len(ends) - 1) / (ends[-1] - ends[0]))
+        site.stop()
+    return (
+        f"one one-thread worker runs {rates[0]:.1f} jobs a second, two {rates[1]:.1f}: {rates[1] / rates[0]:.2f} times"
+    )
+
+
+def memory(site: Installation) -> str:
+    caller, sizes = Caller(site.start()), []
+    for count in range(1, 2001):
+        caller.recognise("full" if count % 10 == 0 else "bench")
+        if count in (200, 1000, 2000):
+            sizes.append(f"{site.resident_mb():.0f} MB after {count}")
+    return f"API and worker together hold {', '.join(sizes)} jobs"
+
+
+def history(site: Installation) -> str:
+    """The stored jobs are copies of a real one."""
+    caller, store, lines = Caller(site.start()), Store(str(site.settings["database_url"])), []
+    job_id = caller.recognise("bench")[0]["id"]
+    with store.writing() as connection:
+        row = connection.execute(select(tables.jobs).where(tables.jobs.c.id == job_id)).one()._asdict()
+        connection.execute(tables.jobs.delete())
+    del row["seq"]
+    for total in (100, 100_000):
+        ids = _fill(store, row | {"uncounted": False}, total)
+        poll = np.median([caller.call(f"/v1/jobs/{each}")[1] for each in np.random.default_rng(0).choice(ids, 500)])
+        page = np.median([caller.call("/v1/jobs?kind=recognition&status=succeeded")[1] for _ in range(50)])
+        job = np.median([caller.recognise("bench")[1] for _ in range(50)])
+        lines.append(f"with {total:,} stored jobs a poll takes {poll:.2f} ms, a page {page:.1f}, a small job {job:.1f}")
+    store.engine.dispose()
+    return "; ".join(lines)
+
+
+def _fill(store: Store, row: dict, total: int) -> list[str]:
+    with store.reading() as connection:
+        ids = [
+            uuid.uuid4().hex for _ in range(total - connection.scalar(select(func.count()).select_from(tables.jobs)))
+        ]
+    for first in range(0, len(ids), 2000):
+        with store.writing() as connection:
+            connection.execute(insert(tables.jobs), [row | {"id": each} for each in ids[first : first + 2000]])
+    if not store.embedded:
+        with store.writing() as connection:
+            connection.execute(text("ANALYZE"))  # as autovacuum would have, long before
+    store.checkpoint()
+    return ids
+
+
+def _end(job: dict) -> float:
+    return datetime.fromisoformat(job["created_at"]).timestamp() + sum(job["timings_ms"].values()) / 1000
+
+
+def main() -> None:
+    measurements = {each.__name__: each for each in (overhead, start, polls, scaling, memory, history)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="MEASUREMENT", help=f"{', '.join(measurements)} (default: all)")
+    parser.add_argument("--celery", action="store_true", help="Postgres, Redis and Celery, not the embedded default")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(measurements):
+        parser.error(f"there is no measurement {unknown.pop()!r}")
+    with tempfile.TemporaryDirectory(prefix="partpose-load-") as folder, ExitStack() as stack:
+        site = Installation(Path(folder), options.celery, stack)
+        for name in options.names or measurements:
+            print(f"{name}: {measurements[name](site)}", flush=True)
+            site.stop()
+
+
+if __name__ == "__main__":
+    main()
