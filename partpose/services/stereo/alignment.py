@@ -5,12 +5,13 @@ import numpy as np
 from partpose.services.geometry.solver import add_row, lorentzian_weight, take_step
 from partpose.services.jit import kernel
 from partpose.services.stereo.edges import NX, NY, X, Y
-from partpose.services.stereo.projection import NU, NV, PIXELS, Eye, U, V, Wire, arm_and_push, in_view, project
+from partpose.services.stereo.projection import NU, NV, PIXELS, SHARP, Eye, U, V, Wire, arm_and_push, in_view, project
 
 PULL_COSINE = 0.9  # an edge pulls a sample if they run within 25 degrees
 FIT_COSINE = 0.96  # and supports it within 16
 FIT_PX = 2.0  # the most that a lateral shift will make up
 LEAST_REACH_PX = 3.0
+CLAIMED_WORTH = 0.25  # parts that touch share an edge
 
 
 @kernel
@@ -48,32 +49,35 @@ def align(wire: Wire, eyes: tuple[Eye, Eye], poses: np.ndarray, reaches: np.ndar
             reach = max(share * min(wire.diameter / max(T[2, 3], 1e-6), 1.0) * eyes[0].lens[0], LEAST_REACH_PX)
             system[:] = 0
             for eye in eyes:
-                rows = project(wire, in_view(wire, eye, T)[:count], eye, T, 0.0)
+                rows = project(wire, in_view(wire, eye, T)[:count], eye, T, SHARP)
                 found, offsets = nearest_edges(rows, eye, reach, PULL_COSINE)
                 for n in range(len(rows)):
                     if found[n] >= 0:
                         arm, push = arm_and_push(rows, n)
-                        add_row(system, arm, push, -np.float64(offsets[n]), lorentzian_weight(offsets[n] * 1.0, reach / 4))
+                        add_row(
+                            system, arm, push, -np.float64(offsets[n]), lorentzian_weight(offsets[n] * 1.0, reach / 4)
+                        )
             take_step(system, T, wire.diameter / 2)
 
 
 @kernel
-def support(wire: Wire, eyes: tuple[Eye, Eye], poses: np.ndarray, count: int, worth: np.ndarray) -> np.ndarray:
+def support(wire: Wire, eyes: tuple[Eye, Eye], poses: np.ndarray, count: int, claims: np.ndarray) -> np.ndarray:
     """(N, 2) for each pose: the share of its wireframe that lies on edges, and its length in pixels in both images.
 
-    `worth` is (2, points): what lying on each edge point counts for.
+    `claims` is (2, points): an edge point that another part has claimed counts for little.
     """
     supports = np.zeros((len(poses), 2))
     for p in range(len(poses)):
         on, total = 0.0, 0.0
         for side, eye in enumerate(eyes):
             seen = in_view(wire, eye, poses[p])
-            rows = project(wire, seen[:count], eye, poses[p], 0.0)
+            rows = project(wire, seen[:count], eye, poses[p], SHARP)
             found, offsets = nearest_edges(rows, eye, FIT_PX, FIT_COSINE)
             for n in range(len(rows)):
                 pixels = rows[n, PIXELS] * len(seen) / len(rows)
                 total += pixels
                 if found[n] >= 0:
-                    on += pixels * worth[side, found[n]] * max(1 - 0.7 * (offsets[n] / FIT_PX) ** 2, 0.0)
+                    worth = CLAIMED_WORTH if claims[side, found[n]] else 1.0
+                    on += pixels * worth * max(1 - 0.7 * (offsets[n] / FIT_PX) ** 2, 0.0)
         supports[p, 0], supports[p, 1] = on / max(total, 1e-9), total
     return supports

@@ -12,16 +12,21 @@ from partpose.services.stereo.projection import (
     PIXELS,
     SAMPLE,
     SCALE,
+    Eye,
     U,
     V,
     Wire,
+    in_view,
+    project,
 )
+from partpose.services.stereo.stencils import Cover, hidden_rows
 from partpose.services.stereo.wireframe import LENGTH, SPAN
 
 SMALLEST_PX = 4.0  # a shorter feature is all corner
 MERGE_PX = 2.0  # the edge filter cannot part two edges nearer than this
 CROWD_PX = 3.0  # and up to here each disturbs the other's place
 PARALLEL = 0.9
+HIDING = 0.02  # of the diameter: how far in front another part must be to hide an edge
 CELLS = 128  # along each side of the hash grid, which wraps around
 
 
@@ -44,7 +49,10 @@ def resolved(wire: Wire, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         for cell in range(9):
             j = np.int64(heads[(row + cell // 3 - 1) & (CELLS - 1), (column + cell % 3 - 1) & (CELLS - 1)])
             while j >= 0:
-                if rows[j, GROUP] != rows[n, GROUP] and abs(rows[j, NU] * rows[n, NU] + rows[j, NV] * rows[n, NV]) > PARALLEL:
+                if (
+                    rows[j, GROUP] != rows[n, GROUP]
+                    and abs(rows[j, NU] * rows[n, NU] + rows[j, NV] * rows[n, NV]) > PARALLEL
+                ):
                     du, dv = rows[j, U] - rows[n, U], rows[j, V] - rows[n, V]
                     gap, along = abs(du * rows[n, NU] + dv * rows[n, NV]), abs(du * rows[n, NV] - dv * rows[n, NU])
                     if gap < CROWD_PX and along < 0.55 * max(rows[j, PIXELS], rows[n, PIXELS]):
@@ -55,3 +63,28 @@ def resolved(wire: Wire, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 j = np.int64(following[j])
         following[n], heads[row & (CELLS - 1), column & (CELLS - 1)] = heads[row & (CELLS - 1), column & (CELLS - 1)], n
     return kept, slack
+
+
+@kernel
+def choose_samples(
+    wire: Wire, eyes: tuple[Eye, Eye], T: np.ndarray, rounding: float, cover: Cover, own: int, count: int
+) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray, np.ndarray, float]:
+    """Up to `count` samples to fit in each image: resolved, and not hidden by the cover's parts other than `own`.
+
+    Also returns the slack of each, how many samples it stands for, and the share of the part's edges that is in view.
+    """
+    chosen, slacks, stands_for = np.empty(2 * count, np.uint16), np.empty(2 * count, np.float32), np.empty(2 * count)
+    taken, first, whole, shown = 0, 0, 0, 0
+    for side, eye in enumerate(eyes):
+        seen = in_view(wire, eye, T)
+        rows = project(wire, seen, eye, T, rounding)
+        (kept, slack), hidden = resolved(wire, rows), hidden_rows(rows, cover, side, own, HIDING * wire.diameter)
+        first, free, (height, width) = taken, 0, eye.inside.shape
+        for n in range(len(rows)):
+            whole += kept[n] or not (0 < rows[n, U] < width and 0 < rows[n, V] < height)
+            if kept[n] and not hidden[n]:
+                free += 1
+                if free <= count:
+                    chosen[taken], slacks[taken], taken = seen[n], slack[n], taken + 1
+        stands_for[first:taken], shown = max(free / count, 1.0), shown + free
+    return (chosen[:first], chosen[first:taken]), slacks[:taken], stands_for[:taken], shown / max(whole, 1)

@@ -18,7 +18,7 @@ def describe(wire: Wire, confirmed_views: int, centre: np.ndarray) -> dict[str, 
     """Features and views, with `centre` added to every point."""
     owners = wire.samples[:, columns.FEATURE].astype(int)
     totals = np.bincount(owners, minlength=len(wire.features))
-    points = np.split(wire.samples[np.argsort(owners, kind="stable"), :3], np.cumsum(totals)[:-1])
+    points = np.split(wire.samples[np.argsort(wire.samples[:, columns.STATION]), :3], np.cumsum(totals)[:-1])
     limb = np.isin(wire.features[:, columns.KIND], curves.LIMBS)
     directions, views = view_directions(len(wire.starts) - 1), []
     for view in np.argmax(view_directions(DESCRIBED_VIEWS) @ directions.T, axis=1):
@@ -44,12 +44,16 @@ def _feature(number: int, row: np.ndarray, points: np.ndarray, wire: Wire, centr
     kind, span = int(row[columns.KIND]), float(row[columns.SPAN])
     middle, axis = row[columns.CENTRE : columns.CENTRE + 3] + centre, row[columns.AXIS : columns.AXIS + 3]
     told: dict[str, Any] = {"id": number, "kind": curves.KINDS[kind], "view_dependent": kind in curves.LIMBS}
-    if kind in (curves.LINE, curves.BLUNT, curves.CYLINDER_LIMB, curves.CONE_LIMB):
-        told["ends_mm"] = (middle + np.outer((-span / 2, span / 2), axis)).round(3).tolist()
+    ends = (middle + np.outer((-span / 2, span / 2), axis)).round(3).tolist()
+    if kind in (curves.LINE, curves.BLUNT):
+        told["points"] = ends
+    elif kind in curves.LIMBS:
+        told |= {"points": []} if kind == curves.SILHOUETTE else {"points": [], "axis_ends": ends}
+    else:
+        path = points[np.unique(np.linspace(0, len(points) - 1, CURVE_POINTS).astype(int))] + centre
+        told["points"] = np.vstack([path, path[: kind == curves.CIRCLE]]).round(3).tolist()
     if kind in (curves.CIRCLE, curves.ARC):
-        told |= {"centre_mm": middle.round(3).tolist(), "axis": axis.round(4).tolist()}
-    if kind in (curves.ARC, curves.CURVE, curves.SILHOUETTE):
-        told["points_mm"] = (points[:CURVE_POINTS] + centre).round(3).tolist()
+        told |= {"centre": middle.round(3).tolist(), "axis": axis.round(4).tolist()}
     if kind not in (curves.LINE, curves.CURVE):
         told["radius_mm"] = round(float(row[columns.RADIUS]), 3)
     told["length_mm"] = round(span, 3)

@@ -20,12 +20,19 @@ STEEP = 0.2  # an edge within 12 degrees of the epipolar line has no disparity t
 STRIDE = 2  # neighbouring points say the same
 CHOICES = 6  # matches kept for each point
 SIDE_PX = (2.5, 6.0)  # where the brightness on each side of an edge is read
-ANGLE_SIGMA = 0.16  # radians: an edge that slopes in depth turns between the images
+TURN_SIGMA, WIDEST_TURN = (
+    0.12,
+    0.5,
+)  # radians between the images; a slope in depth adds about the angle between the rays
 SAME_SIDE_GREYS, OTHER_SIDE_GREYS = 8.0, 24.0  # one side is the edge's own face; the other may be a background
 MATCH_GAIN = 2.5  # what a perfect match is worth over none; costs are in the same unit
-JUMP_COST = 8.0  # a run must hold several matches to pay for its two ends
+JUMP_COST = 6.0  # a run must hold several matches to pay for its two ends
 SLOPE = 0.3  # disparity per pixel along an edge, at most: steeper edges point at the cameras
-CLAIMED_COST, RARE_DEPTH_COST = 1.0, 1.2
+USUAL_GREYS, LOOSEST = 3.0, 2.5  # the median difference for which those hold, and how far they stretch with it
+PASSES, WELL_MATCHED = 3, 0.5  # the third is only for a pair of which less than this share has been matched
+CLAIMED_COST, RARE_DEPTH_COST, BACKING_GAIN = 1.0, 0.8, 0.7  # what a later pass learns from the one before
+DEPTH_BINS = 256  # each half a percent of the focal length in disparity
+NEAR_PX, FULL_BACKING = 32, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,32 +69,38 @@ def rectification(T_right_left: np.ndarray, focal: float) -> Rectification | Non
     return Rectification((rotation, rotation @ T_right_left[:3, :3].T), focal, float(np.linalg.norm(centre)))
 
 
-def match_edges(images: tuple[Image, Image], frame: Rectification, row_offset: float = 0.0) -> Matches:
-    """Match the left edges to the right ones, whose rows may be taken as `row_offset` pixels off."""
+def match_edges(images: tuple[Image, Image], frame: Rectification) -> Matches:
+    """Match the left edges to the right ones."""
     left, right = (
-        _rectified(image.edges, image.grey, np.diag([frame.focal, frame.focal, 1]) @ turn @ np.linalg.inv(image.camera.K))
+        _rectified(
+            image.edges, image.grey, np.diag([frame.focal, frame.focal, 1]) @ turn @ np.linalg.inv(image.camera.K)
+        )
         for image, turn in zip(images, frame.rotations, strict=True)
     )
-    right.points[:, Y] += row_offset
-    nodes, starts, partners, disparities, turns = candidates(left, right)
+    nodes, starts, partners, disparities, turns = candidates(left, right, frame.focal)
     disparity = np.full(len(left.points), np.nan, np.float32)
     if not len(partners):
         return Matches(left, disparity, 0.0)
     exposure = _exposure(left.sides[::5], right.sides[::5])
-    bins = np.minimum(disparities * (200 / frame.focal), 511).astype(np.int32)
+    bins = np.minimum(disparities * (200 / frame.focal), DEPTH_BINS - 1).astype(np.int32)
     extra = np.zeros(len(partners), np.float32)
-    for final in (False, True):
-        gains = _gains(left.sides, right.sides, exposure, nodes, starts, partners, turns) - extra
+    tolerance = LOOSEST
+    for turn in range(PASSES):
+        gains = _gains(left.sides, right.sides, exposure, tolerance, nodes, starts, partners, turns) - extra
         chosen = best_runs(left, nodes, starts, disparities, gains)
         matched, taken = nodes[chosen >= 0], chosen[chosen >= 0]
-        if final or not len(taken):
+        if turn == PASSES - 1 or not len(taken) or (turn and len(taken) > WELL_MATCHED * len(nodes)):
             break
-        exposure = _exposure(left.sides[matched], right.sides[partners[taken]])
-        depths = gaussian_filter1d(np.bincount(bins[taken], np.maximum(gains[taken], 0) + 1e-3, 512), 2.0)
+        ours, theirs = left.sides[matched], right.sides[partners[taken]]
+        exposure = _exposure(ours, theirs)
+        tolerance = min(max(float(np.median(np.abs(ours - exposure[theirs]))) / USUAL_GREYS, 1.0), LOOSEST)
+        depths = gaussian_filter1d(np.bincount(bins[taken], np.maximum(gains[taken], 0) + 1e-3, DEPTH_BINS), 2.0)
         rare = np.minimum(-0.4 * np.log(np.minimum(4 * depths / depths.max(), 1) + 1e-9), RARE_DEPTH_COST)
-        extra = (rare[bins] + _claimed(len(right.points), partners, disparities, gains, taken)).astype(np.float32)
+        backing = _backing(left.points, nodes, starts, bins, chosen)
+        claimed = _claimed(len(right.points), partners, disparities, gains, taken)
+        extra = (rare[bins] * (1 - backing) - BACKING_GAIN * backing + claimed).astype(np.float32)
     disparity[matched] = disparities[taken]
-    return Matches(left, disparity, float(gains[taken].sum() / (MATCH_GAIN * len(nodes))))
+    return Matches(left, disparity, float((gains + extra)[taken].sum() / (MATCH_GAIN * len(nodes))))
 
 
 def _exposure(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -121,7 +134,9 @@ def _rectified(edges: Edges, grey: np.ndarray, H: np.ndarray) -> Rectified:
 
 
 @kernel
-def candidates(left: Rectified, right: Rectified) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def candidates(
+    left: Rectified, right: Rectified, focal: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The left points worth matching, and for each every right edge on its row that runs the same way.
 
     Returns those points, where each one's matches start, and per match: right point, disparity, cost of the turn.
@@ -145,14 +160,14 @@ def candidates(left: Rectified, right: Rectified) -> tuple[np.ndarray, np.ndarra
             while j >= 0 and count < room:
                 turn = 2 - 2 * (a[i, NX] * b[j, NX] + a[i, NY] * b[j, NY])
                 gap = a[i, Y] - b[j, Y]
-                if turn < MATCH_GAIN * 2 * ANGLE_SIGMA**2 and abs(gap) < 0.75:
+                if turn < WIDEST_TURN**2 and abs(gap) < 0.75:
                     disparity = a[i, X] - b[j, X] + gap * b[j, NY] / b[j, NX]
                     at = starts[node]
                     while at < count and abs(disparities[at] - disparity) > 1.5:
                         at += 1
                     if disparity > 0 and (at == count or abs(gap) < gaps[at]):
                         partners[at], disparities[at], gaps[at] = j, disparity, abs(gap)
-                        turns[at] = turn / (2 * ANGLE_SIGMA**2)
+                        turns[at] = turn / (2 * (TURN_SIGMA**2 + (disparity / focal) ** 2))
                         count = max(count, at + 1)
                 j = following[j]
         starts[node + 1] = count
@@ -164,6 +179,7 @@ def _gains(
     left: np.ndarray,
     right: np.ndarray,
     exposure: np.ndarray,
+    tolerance: float,
     nodes: np.ndarray,
     starts: np.ndarray,
     partners: np.ndarray,
@@ -175,9 +191,29 @@ def _gains(
             j = partners[at]
             dark = (abs(left[i, 0] - exposure[right[j, 0]]) + abs(left[i, 1] - exposure[right[j, 1]])) / 2
             bright = (abs(left[i, 2] - exposure[right[j, 2]]) + abs(left[i, 3] - exposure[right[j, 3]])) / 2
+            dark, bright = dark / tolerance, bright / tolerance
             unlike = min(dark, bright) / SAME_SIDE_GREYS + min(max(dark, bright) / OTHER_SIDE_GREYS, 1.2)
             gains[at] = MATCH_GAIN - turns[at] - min(unlike, MATCH_GAIN + 0.5)
     return gains
+
+
+@kernel
+def _backing(
+    points: np.ndarray, nodes: np.ndarray, starts: np.ndarray, bins: np.ndarray, chosen: np.ndarray
+) -> np.ndarray:
+    """From 0 to 1 for each match: how many points near it in the image were matched at about its disparity."""
+    votes, backing = np.zeros((32, 32, DEPTH_BINS + 2), np.uint8), np.empty(len(bins))
+    for node, i in enumerate(nodes):
+        if chosen[node] >= 0:
+            column, row = int(np.floor(points[i, X] / NEAR_PX)), int(np.floor(points[i, Y] / NEAR_PX))
+            for k in range(27):
+                cell = (row + k // 9 - 1) & 31, (column + k // 3 % 3 - 1) & 31, bins[chosen[node]] + k % 3
+                votes[cell] = min(votes[cell] + 1, FULL_BACKING)
+    for node, i in enumerate(nodes):
+        column, row = int(np.floor(points[i, X] / NEAR_PX)), int(np.floor(points[i, Y] / NEAR_PX))
+        for at in range(starts[node], starts[node + 1]):
+            backing[at] = votes[row & 31, column & 31, bins[at] + 1] / FULL_BACKING
+    return backing
 
 
 @kernel

@@ -33,10 +33,12 @@ BINS = 2 * int(BOUND_PX / BIN_PX) + 1
 RIDGE_PX = 0.35  # the width of the edge potential about a ridge, once the pose is near
 RUN_PX = 4.0  # points along an edge are independent this far apart
 SHIFT_PX = 0.25  # the prior's width for a sharp edge: exposure and the tone curve move even that
-CREASE_SHARE, OUTLINE_SHARE = 0.5, 0.2  # and what each mm of edge radius adds: light slides round a blunt crease
+CREASE_SHARE, OUTLINE_SHARE = 0.4, 0.15  # and what each mm of edge radius adds: light slides round a blunt crease
 MOST_ROUNDING = 0.04  # of the diameter
-BIAS_PX = 0.05  # the error that all points of one feature share in one image
+SHIFT_FREEDOM = 4  # of the prior, Student's t: a highlight or a shadow may shift a feature far
+BIAS_PX = 0.06  # the error that all points of one feature share in one image
 SCATTER_PX = 0.1  # a strong edge point's own error
+NOISE_PX = 2.2  # and what is added to one that is only as strong as the noise
 STIFF = 1e6
 
 
@@ -46,6 +48,7 @@ class Fit(NamedTuple):
     rows: np.ndarray  # (N, COLUMNS)
     split: int  # how many are of the left image
     shifts: np.ndarray  # (N,) pixels along each row's normal
+    sigmas: np.ndarray  # (N,) the width of that shift's prior
     misses: np.ndarray  # (N,) pixels from there to the ridge that it took; NaN if none
     costs: np.ndarray  # (N,) equation 6, truncated
     weights: np.ndarray  # (N,) one over the variance
@@ -75,7 +78,7 @@ def fit(
         peaks = np.concatenate((ridges(left, eyes[0], BOUND_PX + width), ridges(right, eyes[1], BOUND_PX + width)))
         for n in range(len(rows)):
             rows[n, SLACK] = slack[n]
-        groups, sigmas = _groups(wire, rows, split, rounding, eyes[1].T_eye_left[2, 2] > 0.7)
+        groups, sigmas = _groups(wire, rows, split, rounding, eyes[0].midpoint == eyes[1].midpoint)
         shifts = best_shifts(rows, peaks, groups, sigmas, width) if shifting else np.zeros(len(sigmas))
         misses, costs, weights = _take_ridges(rows, split, peaks, groups, shifts, width)
         full = _normal_equations(rows, groups, shifts, sigmas if shifting else sigmas / STIFF, misses, weights)
@@ -93,7 +96,7 @@ def fit(
             for i in range(6):
                 pull -= full[i, 6] * system[i, 6]
             rounding = min(max(rounding - pull / full[6, 6], 0.0), MOST_ROUNDING * wire.diameter)
-    return Fit(rows, split, shifts[groups], misses, costs, weights, system, rounding)
+    return Fit(rows, split, shifts[groups], sigmas[groups], misses, costs, weights, system, rounding)
 
 
 @kernel
@@ -118,7 +121,9 @@ def _groups(wire: Wire, rows: np.ndarray, split: int, rounding: float, shared: b
 
 
 @kernel
-def best_shifts(rows: np.ndarray, peaks: np.ndarray, groups: np.ndarray, sigmas: np.ndarray, width: float) -> np.ndarray:
+def best_shifts(
+    rows: np.ndarray, peaks: np.ndarray, groups: np.ndarray, sigmas: np.ndarray, width: float
+) -> np.ndarray:
     """For each group the bounded shift, in pixels, with the least truncated cost under a heavy-tailed prior."""
     gains, steep = np.zeros((len(sigmas), BINS)), BIN_PX**2 / (2 * width * width)
     for n in range(len(rows)):
@@ -153,7 +158,7 @@ def _take_ridges(
             miss = peaks[n, slot, OFFSET] - shifts[groups[n]]
             cost = peaks[n, slot, COST] + miss * miss / (2 * width * width)
             if cost < costs[n]:
-                variance = SCATTER_PX**2 + 1.5 / peaks[n, slot, STRENGTH] ** 2
+                variance = SCATTER_PX**2 + (NOISE_PX / peaks[n, slot, STRENGTH]) ** 2
                 misses[n], costs[n] = miss, cost
                 weights[n] = min(rows[n, PIXELS] / RUN_PX, 1.0) * (1 - cost / TRUNCATION) ** 2 / variance
         if weights[n] > 0:
@@ -170,7 +175,12 @@ def _take_ridges(
 
 @kernel
 def _normal_equations(
-    rows: np.ndarray, groups: np.ndarray, shifts: np.ndarray, sigmas: np.ndarray, misses: np.ndarray, weights: np.ndarray
+    rows: np.ndarray,
+    groups: np.ndarray,
+    shifts: np.ndarray,
+    sigmas: np.ndarray,
+    misses: np.ndarray,
+    weights: np.ndarray,
 ) -> np.ndarray:
     """(8, 8) over the pose, the edge radius and the residual, with every shift eliminated (a Schur complement)."""
     full, sums, row = np.zeros((8, 8)), np.zeros((len(shifts), 9)), np.empty(8)
@@ -187,7 +197,9 @@ def _normal_equations(
                     full[i, j] += weights[n] * row[i] * row[j]
     for g in range(len(shifts)):
         if sums[g, 8] > 0:
-            variance = sigmas[g] ** 2 * (1 + (shifts[g] / sigmas[g]) ** 2 / 3)  # Student's prior, reweighted
+            variance = sigmas[g] ** 2 * (
+                1 + (shifts[g] / sigmas[g]) ** 2 / SHIFT_FREEDOM
+            )  # Student's prior, reweighted
             for i in range(8):
                 for j in range(8):
                     full[i, j] -= sums[g, i] * sums[g, j] / (sums[g, 8] + 1 / variance)

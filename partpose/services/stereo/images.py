@@ -36,7 +36,9 @@ def prepare(grey: np.ndarray, camera: Camera) -> Image:
     reduction = int(np.ceil(np.sqrt(grey.size / MOST_PIXELS)))
     if reduction > 1:
         height, width = grey.shape[0] // reduction, grey.shape[1] // reduction
-        grey = cv2.resize(grey[: height * reduction, : width * reduction], (width, height), interpolation=cv2.INTER_AREA)
+        grey = cv2.resize(
+            grey[: height * reduction, : width * reduction], (width, height), interpolation=cv2.INTER_AREA
+        )
         K = camera.K / ((reduction,), (reduction,), (1,))
         K[:2, 2] += 0.5 / reduction - 0.5
         camera = Camera(width, height, K, camera.D)

@@ -34,7 +34,7 @@ def learn(model: StereoModel, views: Sequence[View]) -> StereoModel:
     for number, (pair, T) in enumerate(views):
         sight = look(pair)
         found = locate(model, T, sight)
-        if found.evidence.score < LIST_SCORE or not same_place(model.probes, found.T, T, FARTHEST * wire.diameter):
+        if found.score < LIST_SCORE or not same_place(model.probes, found.T, T, FARTHEST * wire.diameter):
             raise InputError(
                 "The part's edges are not where T_camera_part puts them in these images. "
                 "Send its pose in the left camera, in mm, with a pair that shows it clearly."
@@ -77,8 +77,10 @@ def _restored(wire: Wire, unseen: np.ndarray) -> Wire:
     owners = wire.samples[:, columns.FEATURE].astype(int)
     per_mm = wire.features[:, columns.KEY] / wire.features[:, columns.SPAN]
     worth = np.clip(np.sqrt(np.nan_to_num(per_mm / np.nanmean(per_mm), nan=1.0)), LEAST_WORTH, 1 / LEAST_WORTH)
-    order = np.argsort(wire.samples[:, columns.RANK] / worth[owners], kind="stable")
+    order = columns.key_order(wire.samples, worth[owners])
     renumbered = np.argsort(order).astype(np.uint16)
     views = np.split(wire.seen, wire.starts[1:-1])
     views = [np.sort(renumbered[seen[~gone[owners[seen]]]]) for seen, gone in zip(views, unseen, strict=True)]
-    return wire._replace(samples=wire.samples[order], starts=np.cumsum([0, *map(len, views)]), seen=np.concatenate(views))
+    return wire._replace(
+        samples=wire.samples[order], starts=np.cumsum([0, *map(len, views)]), seen=np.concatenate(views)
+    )

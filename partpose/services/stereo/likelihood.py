@@ -1,8 +1,7 @@
 """How well an image supports an edge at a place: the paper's equation 6, and its test of a single point."""
 
 import numpy as np
-from scipy.special import log_ndtr
-from scipy.stats import gamma
+from scipy.special import gammainccinv, log_ndtr
 
 from partpose.services.jit import kernel
 from partpose.services.stereo.edges import THRESHOLD, peak_offset
@@ -10,7 +9,7 @@ from partpose.services.stereo.projection import NU, NV, PIXELS, Eye, U, V
 
 TEST_LEVEL = 1e-4  # the paper's: a point fails if a true edge would score this badly less often
 # The potential of a true edge is exponential and the orientation term half a chi-square, so their sum is gamma.
-FAILING_COST = float(gamma.isf(TEST_LEVEL, 1.5))
+FAILING_COST = float(gammainccinv(1.5, TEST_LEVEL))
 TRUNCATION = 5.0  # the most that one point costs in a fit, however hidden or shiny
 RIDGE_SIGMA = 0.12  # of an edge's strength: what blur and sampling add to the noise between neighbours
 PEAKS = 3  # ridges kept across each sample

@@ -17,15 +17,16 @@ from partpose.services.matching.solids import Solid, make_solid
 from partpose.services.observations import StereoPair
 from partpose.services.parts import Part
 from partpose.services.stereo import creases
+from partpose.services.stereo.configurations import model_primitives
 from partpose.services.stereo.projection import Wire
 from partpose.services.stereo.visibility import VIEWS, see_all
-from partpose.services.stereo.wireframe import BEND, POINT, RANK, TANGENT, build_wireframe
+from partpose.services.stereo.wireframe import BEND, POINT, TANGENT, build_wireframe, key_order
 
 View = tuple[StereoPair, np.ndarray]  # a confirmed pair and its `T_camera_part`
 
 MOST_TRIANGLES = 40_000  # a larger mesh keeps its creases, and has its curved faces simplified
 HIDING_TRIANGLES = 8_000  # enough to tell what hides what
-CONCAVE_WORTH = 0.5  # light fills an inside corner, so it shows less often than an outside one
+DRAWN_TRIANGLES = 2_000  # and to tell, job by job, what lies within a part's outline
 ROUNDING_SHARE = 0.01  # of the diameter: how round a real part's edges may well be, whatever its CAD model says
 VOTE_STEP = 0.045  # of the diameter
 VOTE_COSINE = 0.85  # tangents that differ more are separate samples
@@ -48,12 +49,21 @@ class StereoModel:
     def probes(self) -> Probes:
         return make_probes(self.part)
 
+    @cached_property
+    def primitives(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lines and circles to match, with their priors."""
+        return model_primitives(self.wire)
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = {name: getattr(self.wire, name) for name in ("samples", "features", "starts", "seen")}
         arrays |= {f"table_{name}": value for name, value in self.table._asdict().items()}
         arrays |= {f"solid_{name}": value for name, value in self.solid._asdict().items()}
         shell = {"vertices": self.shell.vertices, "faces": self.shell.faces}
-        return arrays | shell | {"rounding": np.array(self.wire.rounding), "confirmed_views": np.array(self.confirmed_views)}
+        return (
+            arrays
+            | shell
+            | {"rounding": np.array(self.wire.rounding), "confirmed_views": np.array(self.confirmed_views)}
+        )
 
     @classmethod
     def from_arrays(cls, part: Part, arrays: Mapping[str, np.ndarray]) -> "StereoModel":
@@ -77,14 +87,13 @@ def train(part: Part, views: Sequence[View] = ()) -> StereoModel:
     bends = creases.find_bends(coarse)
     sharp = bends if coarse is part.mesh else creases.find_sharp(part.mesh)
     samples, features = build_wireframe(part.mesh, sharp, coarse, bends, part.diameter)
-    samples[:, RANK] /= np.where(samples[:, BEND] < 0, CONCAVE_WORTH, 1)
-    samples = samples[np.argsort(samples[:, RANK], kind="stable")]
+    samples = samples[key_order(samples)]
     shell = lighter(coarse, HIDING_TRIANGLES)
     seen = see_all(shell, samples, part.diameter)
     starts = np.cumsum([0, *map(len, seen)])
     rounding = (0.0, ROUNDING_SHARE * part.diameter)
     wire = Wire(samples, features, starts, np.concatenate(seen), view_lookup(VIEWS), part.diameter, rounding)
-    model = StereoModel(part, wire, _vote_table(part, wire), make_solid(shell), shell)
+    model = StereoModel(part, wire, _vote_table(part, wire), make_solid(shell), lighter(shell, DRAWN_TRIANGLES))
     if views:
         from partpose.services.stereo.learning import learn
 

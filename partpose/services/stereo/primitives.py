@@ -11,7 +11,7 @@ import numpy as np
 from partpose.services.geometry.solver import Vector, cross, dot
 from partpose.services.jit import kernel
 from partpose.services.stereo.edges import NX, NY, X, Y
-from partpose.services.stereo.epipolar import Matches, Rectification, Rectified
+from partpose.services.stereo.epipolar import SLOPE, Matches, Rectification, Rectified
 
 STRAIGHT_PX = 0.8  # a line's points stay this near its chord
 SHORTEST_LINE = 16  # points
@@ -19,6 +19,7 @@ LINE_BEND = 0.09  # radians between the normals of a line's two halves; more is 
 WINDOW, BLOCK = 14, 4  # a curve's plane is fitted this far to each side of every block of points
 LEAST_WEIGHT = 1.5  # of matches, each counting by how squarely it crosses the epipolar line
 RIDGE = 12.0  # pulls a slope that the matches leave free to zero; in weight times pixels squared
+CORNER_PX = 5  # edges that meet at a corner end about this far apart
 CORNER_COSINE = 0.75  # between normals four points apart
 CIRCLE_TURN = 2.2  # radians: a shorter arc does not fix a circle
 CIRCLE_PX = 0.4  # root mean square miss
@@ -29,17 +30,25 @@ class Primitives(NamedTuple):
 
     points: np.ndarray  # (N, 3) float32 for each left edge point; NaN where its depth is unknown
     tangents: np.ndarray  # (N, 3) float32
+    measured: np.ndarray  # (N,) booleans: the depth is the edge's own, not borrowed from those beside it
     lines: np.ndarray  # (L, 2, 3) ends
-    circles: np.ndarray  # (C, 7): centre, normal, radius
+    line_points: np.ndarray  # (L, 2) the edge points there
+    circles: np.ndarray  # (C, 8): centre, normal, radius, and an edge point on it
+
+
+NOTHING = np.zeros((0, 2, 3)), np.zeros((0, 2), np.int64), np.zeros((0, 8))  # no lines and no circles
 
 
 def find_primitives(matches: Matches, frame: Rectification) -> Primitives:
     planes, ends = _planes(matches.left, matches.disparity)
+    measured = np.isfinite(planes[:, 0])
+    _borrow(matches.left.points, matches.disparity, ends, planes)
     circles = _circles(matches.left, matches.disparity, planes, frame.focal, frame.baseline)
     points, tangents = _lifted(matches.left.points, planes, frame.focal, frame.baseline, frame.rotations[0])
     circles[:, :3], circles[:, 3:6] = circles[:, :3] @ frame.rotations[0], circles[:, 3:6] @ frame.rotations[0]
     lines = points[ends].astype(float)
-    return Primitives(points, tangents, lines[np.isfinite(lines).all(axis=(1, 2))], circles)
+    placed = np.isfinite(lines).all(axis=(1, 2))
+    return Primitives(points, tangents, measured, lines[placed], ends[placed], circles)
 
 
 @kernel
@@ -107,22 +116,47 @@ def _planes(left: Rectified, disparity: np.ndarray) -> tuple[np.ndarray, np.ndar
                 plane, weight = fit_plane(points, disparity, first + 1, last - 1, middle)
                 if weight < LEAST_WEIGHT and steep < 0.4:
                     plane, weight = fit_plane(points, disparity, max(first - 12, start), min(last + 12, stop), middle)
-                if weight >= LEAST_WEIGHT:
-                    dx, dy = points[last - 2, X] - points[first + 1, X], points[last - 2, Y] - points[first + 1, Y]
-                    for i in range(first, last):
+                dx, dy = points[last - 2, X] - points[first + 1, X], points[last - 2, Y] - points[first + 1, Y]
+                for i in range(first, last):
+                    if weight >= LEAST_WEIGHT:
                         planes[i, 0], planes[i, 1], planes[i, 2] = plane
-                        if first + 1 < i < last - 2:
-                            points[i, NX], points[i, NY] = dy / np.hypot(dx, dy), -dx / np.hypot(dx, dy)
-                    ends[lines, 0], ends[lines, 1], lines = first, last - 1, lines + 1
+                    if first + 1 < i < last - 2:
+                        points[i, NX], points[i, NY] = dy / np.hypot(dx, dy), -dx / np.hypot(dx, dy)
+                ends[lines, 0], ends[lines, 1], lines = first + 1, last - 2, lines + 1
             first = last - 1
         for first in range(start, stop, BLOCK):
             last = min(first + BLOCK, stop)
             if np.isnan(planes[first, 0]) or np.isnan(planes[last - 1, 0]):
-                plane, weight = fit_plane(points, disparity, max(first - WINDOW, start), min(last + WINDOW, stop), first + 1)
+                plane, weight = fit_plane(
+                    points, disparity, max(first - WINDOW, start), min(last + WINDOW, stop), first + 1
+                )
                 for i in range(first, last):
                     if weight >= LEAST_WEIGHT and np.isnan(planes[i, 0]):
                         planes[i, 0], planes[i, 1], planes[i, 2] = plane
     return planes, ends[:lines]
+
+
+@kernel
+def _borrow(points: np.ndarray, disparity: np.ndarray, ends: np.ndarray, planes: np.ndarray) -> None:
+    """Give a line with no depth of its own, such as one along the baseline, that of the nearest things at its ends."""
+    nearest = np.zeros((256, 256), np.float32)
+    for i in range(len(points)):
+        if disparity[i] > 0:
+            cell = int(np.floor(points[i, Y] / CORNER_PX)) & 255, int(np.floor(points[i, X] / CORNER_PX)) & 255
+            nearest[cell] = max(nearest[cell], disparity[i])
+    at = np.zeros(2)
+    for first, last in ends:
+        if np.isfinite(planes[(first + last) // 2, 0]) or last - first < 2 * SHORTEST_LINE:
+            continue
+        for end, i in enumerate((first, last)):
+            row, column, at[end] = int(np.floor(points[i, Y] / CORNER_PX)), int(np.floor(points[i, X] / CORNER_PX)), 0
+            for k in range(9):
+                at[end] = max(at[end], nearest[(row + k // 3 - 1) & 255, (column + k % 3 - 1) & 255])
+        dx, dy = points[last, X] - points[first, X], points[last, Y] - points[first, Y]
+        if at[0] > 0 and at[1] > 0 and abs(at[1] - at[0]) < SLOPE * np.hypot(dx, dy):
+            a, b = (at[1] - at[0]) * dx / (dx * dx + dy * dy), (at[1] - at[0]) * dy / (dx * dx + dy * dy)
+            for i in range(first, last + 1):
+                planes[i, 0], planes[i, 1], planes[i, 2] = a, b, at[0] - a * points[first, X] - b * points[first, Y]
 
 
 @kernel
@@ -142,8 +176,8 @@ def _point(points: np.ndarray, i: int, plane: Vector, focal: float, baseline: fl
 
 @kernel
 def _circles(left: Rectified, disparity: np.ndarray, planes: np.ndarray, focal: float, baseline: float) -> np.ndarray:
-    """(C, 7) circles through the smooth stretches that turn far enough. Their points take the circle's plane."""
-    points, circles, count = left.points, np.empty((len(disparity) // SHORTEST_LINE + 1, 7)), 0
+    """(C, 8) circles through the smooth stretches that turn far enough. Their points take the circle's plane."""
+    points, circles, count = left.points, np.empty((len(disparity) // SHORTEST_LINE + 1, 8)), 0
     for chain in range(len(left.chains) - 1):
         first, stop, turned = np.int64(left.chains[chain]), np.int64(left.chains[chain + 1]), 0.0
         for i in range(first + 1, stop):
@@ -153,8 +187,10 @@ def _circles(left: Rectified, disparity: np.ndarray, planes: np.ndarray, focal: 
             if corner or i == stop - 1:
                 if abs(turned) > CIRCLE_TURN and i - first > SHORTEST_LINE + 4:
                     plane, weight = fit_plane(points, disparity, first + 1, i - 2, (first + i) // 2)
-                    if weight > 2 * LEAST_WEIGHT and _circle(points[first + 1 : i - 2], plane, focal, baseline, circles[count]):
-                        count += 1
+                    if weight > 2 * LEAST_WEIGHT and _circle(
+                        points[first + 1 : i - 2], plane, focal, baseline, circles[count]
+                    ):
+                        circles[count, 7], count = (first + i) // 2, count + 1
                         for j in range(first, i):
                             planes[j, 0], planes[j, 1], planes[j, 2] = plane
                 first, turned = i, 0.0

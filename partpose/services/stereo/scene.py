@@ -5,13 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
+from partpose.services.geometry.poses import invert
 from partpose.services.jit import parallel
 from partpose.services.observations import StereoPair
 from partpose.services.stereo.edges import NX, NY, Edges, X, Y
 from partpose.services.stereo.epipolar import Matches, match_edges, rectification
 from partpose.services.stereo.images import Image, prepare
-from partpose.services.stereo.primitives import Primitives, find_primitives
+from partpose.services.stereo.primitives import NOTHING, Primitives, find_primitives
 from partpose.services.stereo.projection import Eye
+from partpose.services.stereo.stencils import Cover
 
 LEAST_TURN_SIGMA = np.radians(7)  # the wireframe's own directions are no better: chords stand for curves
 
@@ -26,12 +28,12 @@ class Sight:
     @cached_property
     def depths(self) -> np.ndarray:
         """Of the left image's edge points; NaN where unknown."""
-        return np.ascontiguousarray(self.primitives.points[:, 2])
+        return np.where(self.primitives.measured, self.primitives.points[:, 2], np.float32(np.nan))
 
     @cached_property
-    def unit_worth(self) -> np.ndarray:
-        """(2, points) ones: every edge point of both images counts in full."""
-        return np.ones((2, max(len(eye.points) for eye in self.eyes)), np.float32)
+    def bare(self) -> Cover:
+        """With no part believed yet."""
+        return Cover.empty(self.eyes)
 
     @cached_property
     def baseline(self) -> float:
@@ -45,19 +47,30 @@ class Sight:
 def look(pair: StereoPair) -> Sight:
     """Prepare both images."""
     left, right = parallel(lambda side: prepare(*side), [(pair.left, pair.rig.left), (pair.right, pair.rig.right)])
-    eyes = _eye(left, np.eye(4)), _eye(right, pair.rig.T_right_left)
-    frame = rectification(pair.rig.T_right_left, left.camera.lens[0])
+    frame, centre = rectification(pair.rig.T_right_left, left.camera.lens[0]), invert(pair.rig.T_right_left)[:3, 3]
+    midpoints = (0 * centre, centre) if frame is None else (centre / 2, centre / 2)
+    eyes = _eye(left, np.eye(4), midpoints[0]), _eye(right, pair.rig.T_right_left, midpoints[1])
     if frame is None:
         nowhere = np.full((len(left.edges.points), 3), np.nan, np.float32)
-        return Sight((left, right), eyes, None, Primitives(nowhere, nowhere, np.zeros((0, 2, 3)), np.zeros((0, 7))))
+        return Sight((left, right), eyes, None, Primitives(nowhere, nowhere, np.zeros(len(nowhere), bool), *NOTHING))
     matches = match_edges((left, right), frame)
     return Sight((left, right), eyes, matches, find_primitives(matches, frame))
 
 
-def _eye(image: Image, T_eye_left: np.ndarray) -> Eye:
+def _eye(image: Image, T_eye_left: np.ndarray, midpoint: np.ndarray) -> Eye:
     edges, sigma = image.edges, max(_turn_sigma(image.edges), LEAST_TURN_SIGMA)
     T = np.array(T_eye_left, float, order="C")
-    return Eye(T, image.camera.lens, image.gradient, image.inside, image.noise, sigma, edges.points, edges.index)
+    return Eye(
+        T,
+        tuple(midpoint.tolist()),
+        image.camera.lens,
+        image.gradient,
+        image.inside,
+        image.noise,
+        sigma,
+        edges.points,
+        edges.index,
+    )
 
 
 def _turn_sigma(edges: Edges) -> float:

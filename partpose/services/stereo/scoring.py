@@ -1,34 +1,86 @@
-"""From what the images show of a candidate to how likely it is to be there."""
+"""From a candidate's evidence to how likely it is to be there."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-MISSING_COST = np.array([1.0, 0.6, 0.3])
-STRAY_COST = np.array([0.7, 0.0, 2.0, 0.5])
+from partpose.services.stereo.evidence import Strays, Tally
+
+# For each cue the least that it may weigh, in log-odds, and its weight. `benchmarks.stereo_score` fits the weights on
+# simulated scenes of random parts and strangers; the floors keep what real scenes need and those seldom test.
+CUES = {
+    "length": (0.7, 0.70),
+    "missing_outline": (-1.0, -1.00),
+    "missing_creases": (-1.0, -4.89),
+    "excused": (1.0, 1.00),
+    "features_found": (1.0, 8.71),
+    "weakest_way": (1.0, 12.00),
+    "weaker_image": (1.0, 2.12),
+    "strain": (-1.0, -1.00),
+    "scatter": (-1.0, -1.00),
+    "on_surface": (-3.0, -3.00),
+    "behind": (-6.0, -6.00),
+    "unplaced": (-2.0, -2.00),
+    "overrun": (-4.0, -4.00),
+    "borrowed": (-2.0, -2.00),
+    "in_view": (1.5, 1.50),
+    "constant": (0.0, -13.10),
+}
+WEIGHTS = np.array([weight for _, weight in CUES.values()])
+PAD_PX = 50.0  # added to every length that others are measured against: a few pixels prove nothing
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """Lengths of edge in pixels, over both images."""
-
-    found: np.ndarray = field(default_factory=lambda: np.zeros(3))  # of the outline, outside and inside creases
-    missing: np.ndarray = field(default_factory=lambda: np.zeros(3))
-    strays: np.ndarray = field(default_factory=lambda: np.zeros(4))
-    covered: float = 0.0
-    weaker_side: float = 0.0
-    visible: float = 0.0
+    own: Tally
+    strays: Strays
+    in_view: float  # the share of its edges that neither the image's border nor another part hides
+    printed: bool  # its faces carry a pattern, which lies on them in both images
 
     @property
-    def against(self) -> float:
-        missing = self.missing @ MISSING_COST
-        return float(max(missing - 0.5 * self.covered, 0.4 * missing) + min(self.strays @ STRAY_COST, self.strays[2] * 2 + 0.5 * self.found.sum()))
+    def missing(self) -> float:
+        return self.own.missing_outline + self.own.missing_creases
 
     @property
-    def gain(self) -> float:
-        return float(self.found.sum() - self.against)
+    def stray(self) -> float:
+        return self.strays.behind + (0 if self.printed else self.strays.on_surface + self.strays.unplaced)
 
-    @property
+    @cached_property
+    def cues(self) -> list[float]:
+        own, strays, plain = self.own, self.strays, not self.printed
+        expected, found = own.found + self.missing + PAD_PX, own.found + PAD_PX
+        against = (
+            strays.on_surface * plain,
+            strays.behind,
+            strays.unplaced * plain,
+            strays.overrun * plain,
+            strays.borrowed,
+        )
+        return [
+            min(math.log(found / 1000), 1.0),
+            own.missing_outline / expected,
+            own.missing_creases / expected,
+            own.excused / expected,
+            own.features_found,
+            own.weakest_way,
+            own.weaker_image,
+            own.strain,
+            own.scatter,
+            *(length / (length + found) for length in against),
+            self.in_view,
+            1.0,
+        ]
+
+    @cached_property
     def score(self) -> float:
-        share = self.found.sum() / (self.found.sum() + self.against + 100)
-        return float(1 / (1 + np.exp(-25 * (share - 0.62 + 0.15 * (self.visible - 1)))))
+        return 1 / (1 + math.exp(-float(WEIGHTS @ self.cues)))
+
+    @cached_property
+    def gain(self) -> float:
+        """Pixels of edge that it explains, less those that speak against it: what decides between two that conflict."""
+        own, strays = self.own, self.strays
+        lacking = 0.7 * own.missing_outline + 0.4 * own.missing_creases - 0.3 * own.excused
+        found = own.found * (1 - 0.15 * own.strain) - 0.5 * strays.borrowed + self.printed * strays.on_surface
+        return found - lacking - 0.6 * self.stray - strays.behind - strays.overrun * (not self.printed)

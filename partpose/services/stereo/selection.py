@@ -1,80 +1,129 @@
 """Which candidates stand together, and which of them have a rival."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from partpose.services.jit import parallel
 from partpose.services.matching.choice import choose
 from partpose.services.matching.sameness import distinct, same_place
 from partpose.services.matching.solids import sunk_share
+from partpose.services.results import Search
 from partpose.services.stereo.alignment import align, support
-from partpose.services.stereo.candidates import LAST_SAMPLES, LAST_WIDTHS, Candidate, refine
+from partpose.services.stereo.candidates import Candidate, believe, refine, refine_fully
+from partpose.services.stereo.hypotheses import Hypothesis
+from partpose.services.stereo.model import StereoModel
 from partpose.services.stereo.scene import Sight
+from partpose.services.stereo.stencils import NOBODY, Cover
 
 SHARED_EDGES = 0.45  # of the lesser's edge points: neighbours share a border, but not this much
 SUNK = 0.06  # of either's surface
+HIDES = 0.3  # a candidate with this score is taken to hide what lies behind it
+HOPELESS = 0.02  # below this score not even a better twin would be listed
 SAME_PICK = 0.04  # of the diameter: poses this close are one answer
-TWINS_FITTED = 3
-TWIN_REACHES = np.array([0.03, 0.015, 0.01])
-CONTENDERS = 2
-RIVAL_PX = 25.0
-RIVAL_SHARE = 0.02
+NEARBY = 0.6  # of the diameter: hypotheses centred this near may explain the same edges
+LATE_VERDICTS = 4  # past the deadline the best few are still judged: an unjudged pose is never returned
+MOST_TWINS = 16
+TWIN_REACHES = np.array([0.03, 0.015])
+CHALLENGERS, CONTENDERS = 4, 2  # poses fitted against a chosen one, and those of them fitted in full
+CLOSE = 0.8  # of a chosen pose's support or gain, that another needs to be looked at
+RIVAL_PX, RIVAL_SHARE = 25.0, 0.02  # a lead in gain under this length, plus this share of the edges found, is no lead
 
 
-def conflicts(candidates: Sequence[Candidate]) -> np.ndarray:
-    """(N, N) which pairs claim the same edges or the same space."""
+class Verdict(NamedTuple):
+    best: Candidate
+    rivals: list[Candidate]
+
+
+def decide(
+    candidates: Sequence[Candidate], passed_over: Sequence[Hypothesis], sight: Sight, search: Search
+) -> list[Verdict]:
+    """The joint choice, and then each chosen pose against its twins and whatever else was proposed for its edges."""
+    chosen, cover = choose_jointly(candidates), Cover.empty(sight.eyes)
+    for number, candidate in enumerate(chosen, 1):
+        if candidate.score >= HIDES:
+            believe(candidate, sight, cover, number)
+    proposed = [(other.model, other.T) for other in (*candidates, *passed_over)]
+    centres = np.array([T[:3, 3] for _, T in proposed])
+
+    def judge(number: int) -> Verdict | None:
+        if search.expired() and number > LATE_VERDICTS:
+            return None
+        candidate = chosen[number - 1]
+        near = np.linalg.norm(centres - candidate.T[:3, 3], axis=1) < NEARBY * candidate.model.wire.diameter
+        return settle(candidate, [proposed[i] for i in np.flatnonzero(near)], sight, cover, number)
+
+    verdicts = [verdict for verdict in parallel(judge, range(1, len(chosen) + 1)) if verdict]
+    standing = choose_jointly([verdict.best for verdict in verdicts])
+    return [verdict for verdict in verdicts if verdict.best in standing]
+
+
+def choose_jointly(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """The candidates that explain the most without claiming the same edges or the same space, best first."""
+    if not candidates:
+        return []
     bits = np.packbits([candidate.explained for candidate in candidates], axis=1)
     bits = np.pad(bits, ((0, 0), (0, -bits.shape[1] % 8))).view(np.uint64)
     shared = np.bitwise_count(bits[:, None] & bits).sum(axis=2)
-    own = np.diag(shared)
-    clash = shared > SHARED_EDGES * np.minimum(own[:, None], own)
+    clash = shared > SHARED_EDGES * np.minimum(np.diag(shared)[:, None], np.diag(shared))
+    worth = np.array([max(c.gain, 0.1 * c.evidence.own.found) * (c.score + 1e-3) for c in candidates])
     centres = np.array([candidate.T[:3, 3] for candidate in candidates])
-    radii = np.array([candidate.model.wire.diameter for candidate in candidates]) * 0.4
-    touching = np.linalg.norm(centres[:, None] - centres, axis=2) < radii[:, None] + radii
-    for i, j in np.argwhere(np.triu(touching & ~clash, 1)):
-        a, b = (candidates[i].model.solid, candidates[i].T), (candidates[j].model.solid, candidates[j].T)
-        clash[i, j] = clash[j, i] = sunk_share(*a, *b) > SUNK or sunk_share(*b, *a) > SUNK
-    return clash
-
-
-def select(candidates: Sequence[Candidate]) -> list[tuple[Candidate, list[Candidate]]]:
-    """The joint choice, best first, each with the candidates that it put out."""
-    if not candidates:
-        return []
-    clash, gains = conflicts(candidates), np.array([c.gain for c in candidates])
-    worth = np.maximum(gains, 0) * np.array([c.evidence.score + 0.02 for c in candidates])
-    chosen, order = choose(worth, clash), np.argsort(-gains, kind="stable")
-    return [(candidates[i], [candidates[j] for j in order if clash[i, j] and j != i]) for i in order if chosen[i]]
+    radii = np.array([candidate.model.solid.size[0] for candidate in candidates])
+    unchecked = np.triu(np.linalg.norm(centres[:, None] - centres, axis=2) < radii[:, None] + radii, 1)
+    while True:  # solids are compared only once both are chosen
+        chosen, before = choose(worth, clash), clash.sum()
+        for i, j in np.argwhere(unchecked & chosen & chosen[:, None]).tolist():
+            a, b = (candidates[i].model.solid, candidates[i].T), (candidates[j].model.solid, candidates[j].T)
+            unchecked[i, j], clash[i, j] = False, sunk_share(*a, *b) > SUNK or sunk_share(*b, *a) > SUNK
+            clash[j, i] = clash[i, j]
+        if clash.sum() == before:
+            return [candidates[i] for i in np.argsort(-worth, kind="stable") if chosen[i]]
 
 
 def settle(
-    candidate: Candidate, losers: Sequence[Candidate], others: Sequence[Candidate], sight: Sight
-) -> tuple[Candidate, list[Candidate]]:
-    """Fit a chosen candidate in full among the `others`, with its near twins and best losers. The best, and its rivals."""
-
-    def in_full(start: Candidate) -> Candidate:
-        return refine(start.model, start.T, sight, start.fit.rounding, others, LAST_WIDTHS, LAST_SAMPLES)
-
-    best = in_full(candidate)
-    field = [best]
-    for start in sorted([*losers, *_twins(best, others, sight)], key=lambda c: -c.gain):
-        if len(field) <= CONTENDERS and start.gain > 0.75 * candidate.gain and not any(_same(start, c) for c in field):
-            field.append(in_full(start))
+    candidate: Candidate, proposed: Sequence[tuple[StereoModel, np.ndarray]], sight: Sight, cover: Cover, own: int
+) -> Verdict:
+    """Fit a candidate in full, with its best challengers. Those that the images cannot rule out are its rivals."""
+    if candidate.score < HOPELESS:
+        candidate = refine(candidate.model, candidate.T, sight, cover, own, candidate.fit.rounding)
+        if candidate.score < HOPELESS:
+            return Verdict(candidate, [])
+    first = refine_fully(candidate, sight, cover, own)
+    claims = np.where(cover.claims == own, np.int16(NOBODY), cover.claims)
+    starts = _challengers(first, proposed, sight, claims)
+    field = [first]
+    for other in sorted((refine(*start, sight, cover, own) for start in starts), key=lambda c: -c.gain):
+        close = other.gain > first.gain - (1 - CLOSE) * first.evidence.own.found
+        shared = np.count_nonzero(other.explained & first.explained) > SHARED_EDGES * np.count_nonzero(first.explained)
+        if close and shared and len(field) <= CONTENDERS and not any(same_pick(other, known) for known in field):
+            field.append(refine_fully(other, sight, cover, own))
     best = max(field, key=lambda c: c.gain)
-    margin = RIVAL_PX + RIVAL_SHARE * best.evidence.found.sum()
-    return best, [c for c in field if not _same(c, best) and c.gain > best.gain - margin]
+    margin = RIVAL_PX + RIVAL_SHARE * best.evidence.own.found
+    return Verdict(best, [c for c in field if not same_pick(c, best) and c.gain > best.gain - margin])
 
 
-def _same(a: Candidate, b: Candidate) -> bool:
+def same_pick(a: Candidate, b: Candidate) -> bool:
     return a.model is b.model and same_place(a.model.probes, a.T, b.T, SAME_PICK * a.model.wire.diameter)
 
 
-def _twins(candidate: Candidate, others: Sequence[Candidate], sight: Sight) -> list[Candidate]:
-    model, own = candidate.model, candidate.T[None]
-    poses = np.concatenate([own, candidate.T @ model.part.twins])
-    align(model.wire, sight.eyes, poses, TWIN_REACHES, 50)
-    shares = support(model.wire, sight.eyes, poses, 200, sight.unit_worth)[:, 0]
-    order = np.argsort(-shares, kind="stable")
-    poses = poses[order[shares[order] > 0.75 * shares[0]]]
-    poses = poses[distinct(model.probes, poses, own, SAME_PICK * model.wire.diameter)]
-    return [refine(model, T, sight, candidate.fit.rounding, others) for T in poses[:TWINS_FITTED]]
+def _challengers(
+    candidate: Candidate, proposed: Sequence[tuple[StereoModel, np.ndarray]], sight: Sight, claims: np.ndarray
+) -> list[tuple[StereoModel, np.ndarray]]:
+    """The best supported of its near-symmetric twins and of the poses `proposed` near it."""
+    own, by_model = candidate.T[None], defaultdict(list)
+    twins = candidate.T @ np.concatenate([np.eye(4)[None], candidate.model.part.twins[:MOST_TWINS]])
+    align(candidate.model.wire, sight.eyes, twins, TWIN_REACHES, 40)
+    for model, T in [*((candidate.model, T) for T in twins), *proposed]:
+        by_model[model].append(T)
+    ranked, bar = [], 0.0
+    for model, some in by_model.items():
+        poses = np.array(some)
+        shares = support(model.wire, sight.eyes, poses, 120, claims)[:, 0]
+        bar = bar or CLOSE * shares[0]
+        order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares > bar)]
+        known = own if model is candidate.model else own[:0]
+        order = order[distinct(model.probes, poses[order], known, SAME_PICK * model.wire.diameter)]
+        ranked += [(shares[i], model, poses[i]) for i in order]
+    return [(model, T) for _, model, T in sorted(ranked, key=lambda entry: -entry[0])[:CHALLENGERS]]

@@ -8,18 +8,33 @@ from partpose.services.geometry.render import rasterise
 from partpose.services.geometry.solver import rotate
 from partpose.services.jit import kernel
 from partpose.services.stereo.edges import NX, NY, X, Y
-from partpose.services.stereo.projection import DEPTH, NU, NV, PIXELS, Eye, U, V, compose
+from partpose.services.stereo.projection import DEPTH, NU, NV, PIXELS, Eye, U, V, Wire, compose, in_view, project
 
 CELL_PX = 2
 BESIDE_PX = 4.0  # a blunt edge shows as a pair of edges, or a highlight, this near the crease
 BESIDE_COSINE = 0.75
-ON_SURFACE, IN_FRONT, BEHIND, UNPLACED = range(4)
+ON_SURFACE, IN_FRONT, BEHIND, UNPLACED, OUTSIDE = range(5)
+NOBODY = 0
 
 
 class Stencil(NamedTuple):
     depth: np.ndarray  # float32 cells, infinite off the part
     left: int  # the first cell's place in the image, in cells
     top: int
+
+
+class Cover(NamedTuple):
+    """The parts believed so far, numbered from 1, in both images."""
+
+    depths: np.ndarray  # (2, H, W) float32 cells, valid where owned
+    owners: np.ndarray  # (2, H, W) int16
+    claims: np.ndarray  # (2, points) int16: whose edge each edge point is
+
+    @classmethod
+    def empty(cls, eyes: tuple[Eye, Eye]) -> "Cover":
+        shape = 2, *(max(eye.inside.shape[axis] for eye in eyes) // CELL_PX + 1 for axis in range(2))
+        claims = np.zeros((2, max(len(eye.points) for eye in eyes)), np.int16)
+        return cls(np.empty(shape, np.float32), np.zeros(shape, np.int16), claims)
 
 
 @kernel
@@ -51,19 +66,35 @@ def _depths_around(depth: np.ndarray, column: int, row: int) -> tuple[float, flo
 
 
 @kernel
-def hidden_rows(rows: np.ndarray, stencil: Stencil, tolerance: float) -> np.ndarray:
-    """(N,) which rows lie behind the stencil's part, or so near its outline that its edge would be taken for theirs."""
-    hidden, depth = np.zeros(len(rows), np.bool_), stencil.depth
+def paint(cover: Cover, side: int, stencil: Stencil, owner: int) -> None:
+    """Put a stencil on one image's cover, grown by a cell so that its own outline is not taken for another's."""
+    depth, owners, own = cover.depths[side], cover.owners[side], stencil.depth
+    for row in range(min(own.shape[0], depth.shape[0] - stencil.top)):
+        for column in range(min(own.shape[1], depth.shape[1] - stencil.left)):
+            nearest, v, u = (
+                min(_depths_around(own, column, row)[0], own[row, column]),
+                row + stencil.top,
+                column + stencil.left,
+            )
+            if nearest < np.inf and (owners[v, u] == NOBODY or nearest < depth[v, u]):
+                depth[v, u], owners[v, u] = nearest, owner
+
+
+@kernel
+def hidden_rows(rows: np.ndarray, cover: Cover, side: int, own: int, tolerance: float) -> np.ndarray:
+    """(N,) which rows lie behind a part other than `own`."""
+    hidden, depth, owners = np.zeros(len(rows), np.bool_), cover.depths[side], cover.owners[side]
     for n in range(len(rows)):
         if rows[n, PIXELS] > 0:
-            column, row = int(rows[n, U] / CELL_PX + 0.5) - stencil.left, int(rows[n, V] / CELL_PX + 0.5) - stencil.top
-            hidden[n] = _depths_around(depth, column, row)[0] < rows[n, DEPTH] - tolerance
+            v, u = int(rows[n, V] / CELL_PX + 0.5), int(rows[n, U] / CELL_PX + 0.5)
+            hidden[n] = owners[v, u] != NOBODY and owners[v, u] != own and depth[v, u] < rows[n, DEPTH] - tolerance
     return hidden
 
 
 @kernel
-def explained_points(rows: np.ndarray, eye: Eye) -> np.ndarray:
-    """Booleans for the image's edge points: which run beside a row."""
+def explained_points(wire: Wire, eye: Eye, T_left_part: np.ndarray, rounding: float) -> np.ndarray:
+    """Booleans for the image's edge points: which run beside an edge of the part."""
+    rows = project(wire, in_view(wire, eye, T_left_part), eye, T_left_part, rounding)
     points, index, (height, width) = eye.points, eye.index, eye.index.shape
     explained = np.zeros(len(points), np.bool_)
     for n in range(len(rows)):
@@ -82,31 +113,14 @@ def explained_points(rows: np.ndarray, eye: Eye) -> np.ndarray:
 
 
 @kernel
-def points_within(
-    points: np.ndarray, depths: np.ndarray, skipped: np.ndarray, stencil: Stencil, tolerance: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The edge points inside the part's outline, bar the `skipped`, and where each lies against its surface."""
-    numbers, places, count = np.empty(len(points), np.int64), np.empty(len(points), np.int64), 0
-    depth = stencil.depth
+def places(points: np.ndarray, depths: np.ndarray, stencil: Stencil, tolerance: float) -> np.ndarray:
+    """(N,) where each edge point lies against the part's surface; OUTSIDE unless well within its outline."""
+    found, depth = np.full(len(points), OUTSIDE, np.uint8), stencil.depth
     for i in range(len(points)):
         column, row = int(points[i, X] / CELL_PX + 0.5) - stencil.left, int(points[i, Y] / CELL_PX + 0.5) - stencil.top
-        if 0 < column < depth.shape[1] and 0 < row < depth.shape[0] and not skipped[i]:
+        if 0 < column < depth.shape[1] and 0 < row < depth.shape[0]:
             nearest, farthest = _depths_around(depth, column, row)
             if farthest < np.inf:
                 place = IN_FRONT if depths[i] < nearest - tolerance else ON_SURFACE
-                place = BEHIND if depths[i] > farthest + tolerance else place
-                numbers[count], places[count], count = i, UNPLACED if np.isnan(depths[i]) else place, count + 1
-    return numbers[:count], places[:count]
-
-
-@kernel
-def rows_beneath(rows: np.ndarray, points: np.ndarray, depths: np.ndarray, reach: float) -> np.ndarray:
-    """(N,) which rows have one of these edge points, of something in front, within `reach` pixels and nearer."""
-    beneath = np.zeros(len(rows), np.bool_)
-    for n in range(len(rows)):
-        near = 0
-        for i in range(0, len(points), 4):
-            gap = (points[i, X] - rows[n, U]) ** 2 + (points[i, Y] - rows[n, V]) ** 2
-            near += (gap < reach * reach) & (depths[i] < rows[n, DEPTH])
-        beneath[n] = near > 2
-    return beneath
+                found[i] = UNPLACED if np.isnan(depths[i]) else BEHIND if depths[i] > farthest + tolerance else place
+    return found

@@ -8,7 +8,6 @@ import numpy as np
 from partpose.services.geometry.solver import covariance
 from partpose.services.matching.sameness import spin_axes
 from partpose.services.results import ACCEPT_SCORE, Detection, Rival
-from partpose.services.stereo import stencils
 from partpose.services.stereo.candidates import Candidate
 from partpose.services.stereo.curves import KINDS
 from partpose.services.stereo.likelihood import FAILING_COST, point_costs
@@ -61,7 +60,7 @@ def detection(candidate: Candidate, rivals: Sequence[Candidate], sight: Sight) -
         candidate.T,
         evidence.score,
         spread,
-        float(evidence.visible * (1 - min(evidence.covered / max((evidence.found + evidence.missing).sum(), 1), 1))),
+        evidence.in_view * (1 - evidence.own.excused / max(evidence.own.found + evidence.missing, 1)),
         _report(candidate, check_features(candidate, sight)),
         [Rival(rival.model.part.name, rival.T, rival.evidence.score) for rival in rivals],
         unconstrained=worst > LOOSEST * part.diameter,
@@ -83,9 +82,11 @@ def _report(candidate: Candidate, tests: FeatureTests) -> dict[str, Any]:
     }
     return {
         "points_verified": round(tests.verified, 3),
-        "edges_found_px": round(float(evidence.found.sum())),
-        "edges_missing_px": round(float(evidence.missing.sum())),
-        "stray_edges_px": round(float(evidence.strays.sum() - evidence.strays[stencils.IN_FRONT])),
+        "edges_found_px": round(evidence.own.found),
+        "edges_missing_px": round(evidence.missing),
+        "stray_edges_px": round(evidence.stray),
+        "overrunning_edges_px": round(evidence.strays.overrun),
+        "patterned": evidence.printed,
         "edge_radius_mm": round(candidate.fit.rounding, 2),
         "features": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
     }
@@ -94,10 +95,12 @@ def _report(candidate: Candidate, tests: FeatureTests) -> dict[str, Any]:
 def _reason(found: Detection, candidate: Candidate) -> str | None:
     evidence = candidate.evidence
     if found.score < ACCEPT_SCORE:
-        share = evidence.found.sum() / max((evidence.found + evidence.missing).sum(), 1)
+        share = evidence.own.found / max(evidence.own.found + evidence.missing, 1)
         if found.visible_fraction < 0.5:
             return f"Only {found.visible_fraction:.0%} of its edges are in view."
-        if evidence.strays.sum() - evidence.strays[stencils.IN_FRONT] > evidence.missing.sum():
+        if 4 * evidence.strays.overrun > max(evidence.missing, evidence.stray):
+            return "Edges in the images go on where the part's would end."
+        if evidence.stray > evidence.missing:
             return "Edges that are not the part's cross its faces, or lie behind them."
         return f"The images show {share:.0%} of the edges that it should have here."
     if found.rivals:

@@ -21,9 +21,11 @@ BLUNT_TURN = np.radians(45)
 AXIS_TOLERANCE = 0.03  # how far the normals of a cylinder or cone stray from one angle to its axis
 
 # Columns of a sample. BEND is the radius of a limb's face, 0 at a convex crease and -1 at a concave one.
-POINT, TANGENT, NORMAL_A, NORMAL_B, BEND, FEATURE, LENGTH, RANK = 0, 3, 6, 9, 12, 13, 14, 15
+# STATION counts the samples along one feature after another.
+POINT, TANGENT, NORMAL_A, NORMAL_B, BEND, FEATURE, LENGTH, STATION = 0, 3, 6, 9, 12, 13, 14, 15
 # Columns of a feature. The last three are learned from confirmed views.
 KIND, CENTRE, AXIS, RADIUS, SPAN, SHIFT_MM, SEEN_RATE, KEY = 0, 1, 4, 7, 8, 9, 10, 11
+CONCAVE_WORTH = 0.5  # light fills an inside corner, so it shows less often than an outside one
 GOLDEN = (5**0.5 - 1) / 2
 SKEW = np.array([0.53, 0.61, 0.59])  # parallel to no likely axis: it gives all edges of a cylinder one direction
 
@@ -37,9 +39,16 @@ def build_wireframe(
     limbs[:, FEATURE] += len(fixed_features)
     samples = np.vstack([fixed, limbs])
     samples = samples[~_shallow(samples, diameter)]
-    samples[:, RANK] = np.arange(len(samples)) * GOLDEN % 1  # the samples below any rank are spread evenly
+    samples = samples[np.argsort(samples[:, FEATURE], kind="stable")]
+    samples[:, STATION] = np.arange(len(samples))
     used, samples[:, FEATURE] = np.unique(samples[:, FEATURE].astype(int), return_inverse=True)
     return samples.astype(np.float32), np.vstack([fixed_features, limb_features])[used]
+
+
+def key_order(samples: np.ndarray, worth: np.ndarray | float = 1.0) -> np.ndarray:
+    """An order of the samples in which every first few are spread evenly, but more densely by their `worth`."""
+    worth = worth * np.where(samples[:, BEND] < 0, CONCAVE_WORTH, 1)
+    return np.argsort(samples[:, STATION].astype(float) * GOLDEN % 1 / worth, kind="stable")
 
 
 def _shallow(samples: np.ndarray, diameter: float) -> np.ndarray:
@@ -98,7 +107,9 @@ def _limbs(mesh: Mesh, bends: Bends, diameter: float) -> tuple[np.ndarray, np.nd
             for row in _blunt_crease(patch, face, len(features)):
                 blunt.append(row)
                 middle = row[POINT : POINT + 3] + row[TANGENT : TANGENT + 3] / 2
-                features.append(_feature(curves.BLUNT, middle, np.array(face[AXIS : AXIS + 3]), face[RADIUS], face[SPAN]))
+                features.append(
+                    _feature(curves.BLUNT, middle, np.array(face[AXIS : AXIS + 3]), face[RADIUS], face[SPAN])
+                )
     return _sampled(np.vstack([rows, *blunt]), diameter), np.array(features)
 
 

@@ -1,0 +1,86 @@
+"""Why a pair shows nothing: a blank image, swapped images, or a calibration that these cameras no longer have.
+
+A right pair matches better as it is than swapped, or with its right camera tilted or rolled.
+"""
+
+import cv2
+import numpy as np
+
+from partpose.services.errors import InputError
+from partpose.services.geometry.poses import turn
+from partpose.services.jit import parallel
+from partpose.services.observations import StereoPair
+from partpose.services.stereo.epipolar import match_edges, rectification
+from partpose.services.stereo.scene import Sight, look
+
+BLANK_GREYS = 3.0  # between the darkest and the brightest blocks of a blank image; even a bare table varies more
+LEAST_EDGES = 400  # points: fewer cannot show that the images disagree
+LEAD = 1.07  # how much better another reading must match; a right pair leads the nearest by about as much
+TILTS_PX = (-28, -14, -8, -4, 4, 8, 14, 28)  # rows by which the right image may be off
+ROLLS_PX = (-24, -10, 10, 24)  # the same at its side, where it is turned about its middle
+POOR, FLAT = 0.33, 1.15  # a pair that matches under this share, and hardly better than when far off, is no pair
+
+
+def check_images(pair: StereoPair) -> None:
+    """Raise if an image is blank, or was sent twice."""
+    sides = {"left": pair.left, "right": pair.right}
+    blocks = {
+        side: cv2.resize(image[::4, ::4], (16, 12), interpolation=cv2.INTER_AREA) for side, image in sides.items()
+    }
+    blank = [side for side in sides if np.ptp(blocks[side]) <= BLANK_GREYS and np.ptp(sides[side]) < 16 * BLANK_GREYS]
+    if blank:
+        subject = "Both images are" if len(blank) == 2 else f"The {blank[0]} image is"
+        raise InputError(f"{subject} blank. Check the lighting, the exposure and the lens cap.")
+    if np.array_equal(blocks["left"], blocks["right"]) and np.array_equal(pair.left, pair.right):
+        raise InputError("`left` and `right` are the same image. Send one from each camera.")
+
+
+def check_order(pair: StereoPair, sight: Sight) -> None:
+    """Raise if the images match better the other way round."""
+    if sight.matches and _telling(sight) and pair.left.shape == pair.right.shape:
+        swapped = look(StereoPair(pair.right, pair.left, pair.rig)).matches
+        if swapped and swapped.share > max(LEAD * sight.matches.share, POOR / 2):
+            raise InputError(
+                "The left and right images are swapped: their edges match better the other way round. Send as `left` "
+                "the image of the calibration's first camera, and check that its R and T take left to right."
+            )
+
+
+def check_calibration(sight: Sight) -> None:
+    """Raise if the images' edges do not meet where the calibration says that they must."""
+    if not (sight.matches and _telling(sight)):
+        return
+    share, others = sight.matches.share, _alternatives(sight)
+    best, far_off = max(share for share, _ in others), max(others[0][0], others[len(TILTS_PX) - 1][0])
+    if best > LEAD * share or share < min(POOR, FLAT * far_off):
+        raise InputError(
+            "The calibration does not fit these images: their edges do not meet on its epipolar lines. Check that it "
+            "is this rig's and that both were taken at once. If a camera has moved, calibrate again or send refine_camera."
+        )
+
+
+def likeliest_rig(sight: Sight) -> np.ndarray:
+    """`T_right_left` as calibrated, or with the tilt or roll under which the images match clearly better."""
+    if not (sight.matches and _telling(sight)):
+        return sight.T_right_left
+    return max([(LEAD * sight.matches.share, sight.T_right_left), *_alternatives(sight)], key=lambda entry: entry[0])[1]
+
+
+def _telling(sight: Sight) -> bool:
+    return min(len(eye.points) for eye in sight.eyes) >= LEAST_EDGES
+
+
+def _alternatives(sight: Sight) -> list[tuple[float, np.ndarray]]:
+    """The share matched under each tilt and then each roll of the right camera, with its `T_right_left`."""
+    T, camera = sight.T_right_left, sight.images[1].camera
+    baseline = T[:3, 3] / sight.baseline
+    turns = [baseline * px / camera.lens[0] for px in TILTS_PX] + [
+        np.array([0, 0, 2 * px / camera.width]) for px in ROLLS_PX
+    ]
+
+    def matched(rotation: np.ndarray) -> tuple[float, np.ndarray]:
+        moved = turn(rotation) @ T
+        frame = rectification(moved, sight.eyes[0].lens[0])
+        return match_edges(sight.images, frame).share if frame else 0.0, moved
+
+    return parallel(matched, turns)
