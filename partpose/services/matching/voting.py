@@ -21,6 +21,7 @@ DIRECTION_SCALE = 2.2  # components round to -2..2: cells of about 25 degrees, w
 DIRECTIONS = 125
 TURNS = 32  # accumulator cells per reference; angles are kept eight times finer
 TURN_SHIFT = 3
+OWNER_BITS = 15  # so a table has at most 32,768 references
 COMMONEST = 400  # a key with more entries says little and costs much
 
 
@@ -113,12 +114,16 @@ def vote(table: Table, pairs: Pairs, peaks: int) -> tuple[np.ndarray, np.ndarray
     keys = _keys(pairs, table.sizes)
     cells = np.zeros(len(table.frames) * TURNS, np.uint16)
     voted = np.zeros(1 << 13, np.int64)  # a small direct-mapped set: a rare repeat costs one more vote
+    anchors, starts, entries = np.zeros((len(table.frames), 3)), table.starts, table.entries
+    for owner in range(len(anchors)):
+        for k in range(9):
+            anchors[owner, k % 3] -= table.frames[owner, k // 3, k % 3] * table.frames[owner, k // 3, 3]
     for r in range(count):
         cells[:] = 0
         for i in range(pairs.starts[r], pairs.starts[r + 1]):
             if keys[i] < 0:
                 continue
-            first, last = table.starts[keys[i]], table.starts[keys[i] + 1]
+            first, last = starts[keys[i]], starts[keys[i] + 1]
             mark = (r + 1 << 40) | (keys[i] * TURNS + (pairs.angles[i] >> TURN_SHIFT))
             slot = (mark * 2654435761 >> 15) & (len(voted) - 1)
             if first == last or voted[slot] == mark:
@@ -126,58 +131,61 @@ def vote(table: Table, pairs: Pairs, peaks: int) -> tuple[np.ndarray, np.ndarray
             voted[slot] = mark
             weight, angle = np.uint16(2 + 40 / math.sqrt(last - first + 15)), np.uint32(pairs.angles[i])
             for e in range(np.uint64(first), np.uint64(last)):
-                entry = table.entries[e]
+                entry = entries[e]
                 cell = (entry & np.uint32(0xFFFFFF00)) | ((entry - angle) & np.uint32(255))
                 cells[np.uint64(cell) >> np.uint64(TURN_SHIFT)] += weight
-        _read_peaks(table, cells, pairs.frames[r], poses[r], votes[r])
+        _read_peaks(table, anchors, cells, pairs.frames[r], poses[r], votes[r])
     return poses, votes
 
 
 @kernel
-def _read_peaks(table: Table, cells: np.ndarray, frame: np.ndarray, poses: np.ndarray, votes: np.ndarray) -> None:
-    """The strongest cells as poses. Each silences its neighbours: the same turn at the part's next references."""
-    best = np.zeros(len(table.frames), np.uint16)
+def _read_peaks(
+    table: Table, anchors: np.ndarray, cells: np.ndarray, frame: np.ndarray, poses: np.ndarray, votes: np.ndarray
+) -> None:
+    """The strongest cells as poses, but for those that repeat a stronger one's turn at a reference next to it."""
+    frames, owners, near = table.frames, np.empty(len(votes), np.int64), (2 * table.sizes[0]) ** 2
+    best = np.empty(len(frames), np.int32)  # votes and reference in one number, as an integer maximum vectorises
     for owner in range(len(best)):
         best[owner] = _strongest(cells, owner)
-    for peak in range(len(votes)):
-        owner = int(np.argmax(best))
-        if best[owner] == 0:
+    found = 0
+    for _ in range(3 * len(votes)):
+        top = np.int32(0)
+        for owner in range(len(best)):
+            top = max(top, best[owner])
+        if top >> OWNER_BITS == 0 or found == len(votes):
             return
-        row = cells[owner * TURNS : (owner + 1) * TURNS]
-        at = int(np.argmax(row))
-        before, after = float(row[(at - 1) % TURNS]), float(row[(at + 1) % TURNS])
-        votes[peak] = row[at] + (before + after) / 2
-        turn = (at + 0.44 + (after - before) / (before + row[at] + after)) * 2 * math.pi / TURNS
-        _compose(frame, turn, table.frames[owner], poses[peak])
-        for other in range(len(best)):
-            if best[other] and _beside(table, owner, other):
-                at = _turn_index(frame, table.frames[other], poses[peak])
-                for offset in range(-2, 3):
-                    cells[other * TURNS + (at + offset) % TURNS] = 0
-                best[other] = _strongest(cells, other)
+        owner, at = top & ((1 << OWNER_BITS) - 1), 0
+        first = owner * TURNS
+        while cells[first + at] != top >> OWNER_BITS:
+            at += 1
+        before, peak, after = cells[first + (at - 1) % TURNS], cells[first + at], cells[first + (at + 1) % TURNS]
+        for offset in range(-2, 3):
+            cells[first + (at + offset) % TURNS] = 0
+        best[owner] = _strongest(cells, owner)
+        for earlier in range(found):
+            gap, agreement = 0.0, 0.0
+            for k in range(3):
+                gap += (anchors[owner, k] - anchors[owners[earlier], k]) ** 2
+                agreement += frames[owner, 2, k] * frames[owners[earlier], 2, k]
+            if (
+                gap < near
+                and agreement > 0.9
+                and (_turn_index(frame, frames[owner], poses[earlier]) - at + 2) % TURNS <= 4
+            ):
+                break
+        else:
+            turn = (at + 0.44 + (float(after) - float(before)) / (before + peak + after)) * 2 * math.pi / TURNS
+            _compose(frame, turn, frames[owner], poses[found])
+            votes[found], owners[found] = peak + (before + after) / 2, owner
+            found += 1
 
 
 @kernel
 def _strongest(cells: np.ndarray, owner: int) -> int:
-    most = cells[owner * TURNS]
+    most = cells[np.uint64(owner * TURNS)]
     for turn in range(TURNS):
         most = max(most, cells[np.uint64(owner * TURNS + turn)])
-    return most
-
-
-@kernel
-def _beside(table: Table, a: int, b: int) -> bool:
-    """Whether two of a part's references point the same way and lie within two steps."""
-    A, B = table.frames[a], table.frames[b]
-    if A[2, 0] * B[2, 0] + A[2, 1] * B[2, 1] + A[2, 2] * B[2, 2] < 0.9:
-        return False
-    gap = 0.0
-    for k in range(3):
-        gap += (
-            A[0, k] * A[0, 3] + A[1, k] * A[1, 3] + A[2, k] * A[2, 3]
-            - B[0, k] * B[0, 3] - B[1, k] * B[1, 3] - B[2, k] * B[2, 3]
-        ) ** 2  # fmt: skip
-    return gap < (2 * table.sizes[0]) ** 2
+    return np.int32(most) << OWNER_BITS | owner
 
 
 @kernel

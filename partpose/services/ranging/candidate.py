@@ -6,11 +6,10 @@ import numpy as np
 
 from partpose.services.ranging.evidence import ASKEW, GRAZED, HIDDEN, MATCHED, UNMEASURED, Tally, tally
 from partpose.services.ranging.model import RangeModel
-from partpose.services.ranging.refinement import glance, promise, tolerance
+from partpose.services.ranging.refinement import FULL_GLANCE, glance, promise, tolerance
 from partpose.services.ranging.scan import Scan
+from partpose.services.ranging.scoring import score
 from partpose.services.ranging.surroundings import Surroundings
-
-OUTLINE_POINTS = 160
 
 
 @dataclass(eq=False)
@@ -31,7 +30,7 @@ class Candidate:
 
 def examine(scan: Scan, surroundings: Surroundings, model: RangeModel, T_camera_part: np.ndarray) -> Candidate:
     counts = tally(scan, model.shape, T_camera_part)
-    shares = glance(scan, model.template, T_camera_part[None], 2 * OUTLINE_POINTS, 0.0)[0]
+    shares = glance(scan, model.template, T_camera_part[None], *FULL_GLANCE)[0]
     found, runs_on, missing = shares[2:].tolist()
     states = counts.states.tolist()
     drawn, matched, border = max(sum(states[UNMEASURED:]), 1), max(states[MATCHED], 1), max(counts.border, 1)
@@ -55,24 +54,3 @@ def examine(scan: Scan, surroundings: Surroundings, model: RangeModel, T_camera_
         "matched_area": states[MATCHED] * (T_camera_part[2, 3] / scan.cell_lens[0] / model.diameter) ** 2,
     }
     return Candidate(model, T_camera_part, counts, evidence, score(evidence), float(promise(shares)))
-
-
-def score(e):
-    k = min(1.0, 0.008 / e["tolerance"]) ** 0.8
-    x = (
-        -3.5
-        + 5 * e["alpha"]
-        + 7 * e["outline_found"]
-        + 8 * min(e["normal_spread"], 0.25)
-        - k
-        * (
-            60 * e["seen_through"]
-            + 20 * e["surface_runs_on"]
-            + 10 * e["surface_folds_on"]
-            + 10 * e["near_misses"]
-            + 10 * e["outline_missing"]
-            + 5 * e["outline_runs_on"]
-        )
-        - min(max(e["sunk"] - 2, 0), 8)
-    )
-    return float(1 / (1 + np.exp(-x)))

@@ -6,7 +6,7 @@ from partpose.services.geometry.poses import angle_between, pose, turn
 from partpose.services.ranging.candidate import Candidate, examine
 from partpose.services.ranging.evidence import THROUGH, UNMEASURED, tally
 from partpose.services.ranging.model import RangeModel
-from partpose.services.ranging.refinement import CLOSE, WIDE, glance, promise, refine
+from partpose.services.ranging.refinement import CLOSE, FULL_GLANCE, WIDE, glance, promise, refine
 from partpose.services.ranging.setting import Setting
 from partpose.services.ranging.verdicts import report, settle
 from partpose.services.results import ACCEPT_SCORE, LIST_SCORE, Detection, Rival
@@ -14,7 +14,6 @@ from partpose.services.results import ACCEPT_SCORE, LIST_SCORE, Detection, Rival
 NEAR_SHIFT = 0.3  # of the diameter
 NEAR_TURN = np.radians(30)
 NUDGE = 0.08  # of the diameter, or about as many radians times two: restarts where the first fit fails
-GLANCE_POINTS = 200
 
 
 def localize_one(setting: Setting, model: RangeModel, start: np.ndarray) -> Detection:
@@ -45,7 +44,7 @@ def _fit(setting: Setting, model: RangeModel, start: np.ndarray, poses: np.ndarr
     refine(setting.scan, model.template, poses, WIDE)
     refine(setting.scan, model.template, poses, CLOSE)
     poses = np.array([T for T in poses if _near(model, T, start)] or [start])
-    best = np.argmax(promise(glance(setting.scan, model.template, poses, GLANCE_POINTS, 0.0)))
+    best = np.argmax(promise(glance(setting.scan, model.template, poses, *FULL_GLANCE)))
     return examine(setting.scan, setting.surroundings, model, poses[best])
 
 

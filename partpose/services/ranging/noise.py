@@ -7,7 +7,9 @@ import numpy as np
 from partpose.services.jit import kernel
 
 TAPS = 7  # along the side of a patch
-PATCHES = 24  # along the side of the image
+PATCHES = 16  # along the side of the image
+WIDE_PATCHES = 20  # a wide patch spans the image's height divided by this
+MOST_SMOOTHING = 3.0  # how much noisier than narrow ones wide patches can be by the sensor's doing
 CALM_SHARE = 0.35  # of the patches: the rest may straddle an edge
 FLOOR = 0.1  # of a pixel's width: no sensor, and no model, is trusted further
 
@@ -18,13 +20,17 @@ def noise_at(noise: tuple[float, float], z: float) -> float:
     return noise[0] * min(max((z / noise[1]) ** 2, 0.5), 9.0)
 
 
-def measure_noise(depth: np.ndarray, focal: float, distance: float, patch_mm: float) -> float:
+def measure_noise(depth: np.ndarray, focal: float, distance: float) -> float:
     """The standard deviation across surfaces at `distance`, from how far patches stray from their best quadrics.
 
-    Real sensors smooth their depth, so a patch is as wide as the features that matter, not a few pixels.
+    Real sensors smooth their depth, so wide patches tell the truth, unless the scene itself is all bumps.
     """
+    wide = _stray(depth, focal, distance, max(1, round(min(depth.shape) / WIDE_PATCHES / TAPS)))
+    return min(wide, MOST_SMOOTHING * _stray(depth, focal, distance, 1))
+
+
+def _stray(depth: np.ndarray, focal: float, distance: float, stride: int) -> float:
     pixel = distance / focal
-    stride = max(1, min(round(patch_mm / pixel / TAPS), min(depth.shape) // (4 * TAPS)))
     taps = np.arange(TAPS) * stride
     if min(depth.shape) <= taps[-1]:
         return FLOOR * pixel

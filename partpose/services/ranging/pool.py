@@ -16,9 +16,8 @@ from partpose.services.ranging.setting import Setting
 from partpose.services.results import ACCEPT_SCORE, Search
 
 SAME_PLACE = 0.04  # of the diameter: poses closer than this are one, and a robot could use either
-GLANCE_POINTS = 96
-GLANCE_SLACK = 0.004  # of the diameter, after rough refinement
-WORTH_A_LOOK = 0.1  # the promise of a part that is nine tenths hidden
+GLANCE = 96, 48, 0.004  # surface points, outline points, and the slack after rough refinement, in diameters
+WORTH_A_LOOK = 0.06  # the promise of a part that is nine tenths hidden
 CLOSE_BEHIND = 0.85  # of the best promise at a seed: such a pose may be the better one, or a rival
 LOOKS_PER_SEED = 3
 FUNNEL = "regions", "possible_matches", "hypotheses", "matches_on", "cliques", "verifications", "references", "refined"
@@ -106,4 +105,4 @@ class Pool:
 
 def _rough(scan: Scan, model: RangeModel, poses: np.ndarray) -> np.ndarray:
     refine(scan, model.template, poses, ROUGH)
-    return promise(glance(scan, model.template, poses, GLANCE_POINTS, GLANCE_SLACK))
+    return promise(glance(scan, model.template, poses, *GLANCE))

@@ -36,6 +36,7 @@ ROUGH = Schedule(6, 64, 32, 0.035, 0.008)
 CLOSE = Schedule(5, 200, 80, 0.012, 0.0)
 FINAL = Schedule(4, 640, 160, 0.003, 0.0)
 WIDE = Schedule(12, 200, 80, 0.06, 0.006)
+FULL_GLANCE = 200, 120, 0.0
 
 
 @kernel
@@ -134,7 +135,7 @@ def _add_outline(
 
 
 @kernel
-def glance(scan: Scan, template: Template, poses: np.ndarray, points: int, slack: float) -> np.ndarray:
+def glance(scan: Scan, template: Template, poses: np.ndarray, points: int, edges: int, slack: float) -> np.ndarray:
     """A quick look at (N, 4, 4) poses, allowing `slack` diameters more than the tolerance.
 
     Returns (N, 5) shares: of the surface, matched and seen through; of the outline, found, run past and missing.
@@ -170,7 +171,7 @@ def glance(scan: Scan, template: Template, poses: np.ndarray, points: int, slack
         shares[index, 0], shares[index, 1] = matched / max(count, 1), through / max(count, 1)
         if matched <= through:
             continue
-        outline, count = template.outline[view], min(points // 2, template.outline_counts[view])
+        outline, count = template.outline[view], min(edges, template.outline_counts[view])
         reach = edge_tolerance(scan, diameter, T[2, 3]) + slack * diameter
         for rank in range(count):
             verdict = find_edge(depth, labels, scan.lens, outline[rank], T, diameter, close, reach)[0]

@@ -66,7 +66,7 @@ def make_scan(image: DepthImage, smallest_mm: float, noise_mm: float | None = No
     """Grid an undistorted image that holds some depth, finely enough for parts down to `smallest_mm` across."""
     depth, (fx, fy, cx, cy) = image.depth, image.camera.lens
     distance = typical_depth(depth)
-    noise = noise_mm or measure_noise(depth, fx, distance, smallest_mm / 4), distance
+    noise = noise_mm or measure_noise(depth, fx, distance), distance
     stride = round(smallest_mm / CELLS_ACROSS * fx / distance)
     stride = min(max(stride, math.ceil(math.sqrt(depth.size / MOST_CELLS))), min(depth.shape))
     window = min(max(math.ceil(WINDOW_NOISES * noise[0] / (stride * distance / fx)), 1), WIDEST_WINDOW)

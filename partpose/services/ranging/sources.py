@@ -1,5 +1,6 @@
 """Where poses come from: planar faces explain what they can, and voting works on what is left."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -14,23 +15,25 @@ from partpose.services.ranging.pool import SAME_PLACE, Pool, Proposals
 from partpose.services.ranging.refinement import glance, promise
 from partpose.services.ranging.regions import Patches
 from partpose.services.ranging.sampling import sample_scan
-from partpose.services.ranging.scan import FREE
+from partpose.services.ranging.scan import FREE, Scan
 from partpose.services.ranging.surroundings import WIDEST_ROW
 
-CLIQUE_POINTS = 32
-CLIQUE_SLACK = 0.02  # of the diameter: how far off a pose from planes may be
+CLIQUE_GLANCE = 32, 16, 0.02  # surface points, outline points, and how far off a pose from planes may be, in diameters
 CLIQUE_PROMISE = 0.4  # cliques are for parts in fair view; voting finds the rest
 CLIQUE_WAVES = 3
 SIZE_CLASS = 2.4  # parts within this ratio of size share their samples
-REFERENCE_SPACINGS = (
-    0.45,
-    0.25,
-    0.14,
-)  # of the smallest diameter: coarse first, as most parts fall to their first vote
-WAVE = 16  # references
+WIDEST_SPACING = 0.45  # of the diameter, between references: coarse first, as most parts fall to their first vote
+CLOSEST_SPACING = 0.11  # a part that is nine tenths hidden still gets one
+SPACING_RATIO = 0.55
+TRIES_PER_REGION = 3
+NOISIEST = 0.022  # of the diameter: beyond the depth where the noise is this large, any lump fits a part
+WAVE = 24  # references
 MOST_REFERENCES = 640
-POSES_PER_REFERENCE = 12
-MOST_PEAKS = 5
+PEAKS_PER_REFERENCE = 48
+PEAKS_PER_MODEL = 4, 16
+PEAK_GLANCE = 32, 12, 0.03  # surface points, outline points, and how far off a voted pose may be, in diameters
+PEAK_PROMISE = -0.08
+POSES_PER_REFERENCE = 4
 
 
 def match_faces(pool: Pool) -> None:
@@ -41,7 +44,7 @@ def match_faces(pool: Pool) -> None:
     stats["regions"], seeds = len(free), regions.seeds[free]
     queue = []
     for model, poses, members in hypothesise(Patches(*(field[free] for field in regions.patches)), models, stats):
-        promises = promise(glance(pool.scan, model.template, poses, CLIQUE_POINTS, CLIQUE_SLACK))
+        promises = promise(glance(pool.scan, model.template, poses, *CLIQUE_GLANCE))
         order = np.argsort(-promises.round(1), kind="stable")  # the energy's order stands among equals
         order = order[promises[order] > CLIQUE_PROMISE]
         order = order[distinct(model.probes, poses[order], np.zeros((0, 4, 4)), 2 * SAME_PLACE * model.diameter)]
@@ -77,32 +80,41 @@ def size_classes(models: Sequence[RangeModel]) -> Iterator[list[RangeModel]]:
 
 def vote_on_the_rest(pool: Pool) -> None:
     """Vote from ever closer references, in waves, passing over what has been explained meanwhile."""
-    regions = pool.setting.regions
+    scan, regions = pool.scan, pool.setting.regions
     for group in size_classes(pool.wanted()):
-        fitting = np.append(regions.patches.sizes[:, 3] < WIDEST_ROW * group[0].diameter, [True, True])
+        largest, smallest = group[0].diameter, group[-1].diameter
+        fitting = np.append(regions.patches.sizes[:, 3] < WIDEST_ROW * largest, [True, True])
+        furthest = scan.noise[1] * math.sqrt(max(NOISIEST * largest / scan.noise[0], 1.5))
         samples, cells = sample_scan(
-            pool.scan, (pool.scan.labels == FREE) & fitting[regions.index], STEP * group[-1].diameter
+            scan, (scan.labels == FREE) & fitting[regions.index] & (scan.cells < furthest), STEP * smallest
         )
-        surface = samples.kinds == SURFACE
-        used, spent = np.zeros(len(cells), bool), 0
-        for spacing in REFERENCE_SPACINGS:
-            open_ = np.flatnonzero(surface & (pool.labels[cells] == FREE))
-            open_ = open_[np.argsort(~used[open_], kind="stable")]
-            waiting = open_[spread(samples.points[open_], samples.directions[open_], spacing * group[-1].diameter)]
-            waiting = waiting[np.argsort(samples.points[waiting, 2], kind="stable")]
-            while spent < MOST_REFERENCES and not pool.search.expired():
-                free, wanted = pool.labels[cells] == FREE, [model for model in pool.wanted() if model in group]
+        homes = regions.index.ravel()[cells]
+        used, spacing = np.zeros(len(cells), bool), WIDEST_SPACING * largest
+        while spacing > CLOSEST_SPACING * smallest:
+            models = [model for model in group if spacing > CLOSEST_SPACING * model.diameter]
+            waiting = _references(samples, pool.labels[cells] == FREE, used, homes, spacing)
+            while used.sum() < MOST_REFERENCES and not pool.search.expired():
+                free, wanted = pool.labels[cells] == FREE, [model for model in pool.wanted() if model in models]
                 waiting = waiting[free[waiting] & ~used[waiting]]
                 if not len(waiting) or not wanted:
                     break
-                wave = (
-                    waiting[:: max(1, len(waiting) // WAVE)][: 2 * WAVE]
-                    if len(waiting) < 4 * WAVE
-                    else waiting[: 4 * WAVE : 2]
-                )
-                used[wave], spent = True, spent + len(wave)
-                pool.weigh(cast_votes(wanted, _rows(samples, wave), _rows(samples, free), cells[wave]), "votes")
-        pool.stats["references"] += spent
+                wave = waiting if len(waiting) <= WAVE else waiting[: 2 * WAVE : 2]
+                used[wave] = True
+                pool.weigh(cast_votes(scan, wanted, _rows(samples, wave), _rows(samples, free), cells[wave]), "votes")
+            spacing *= SPACING_RATIO
+        pool.stats["references"] += int(used.sum())
+
+
+def _references(samples: Samples, free: np.ndarray, used: np.ndarray, homes: np.ndarray, spacing: float) -> np.ndarray:
+    """New references, `spacing` from each other and from those used, the nearest to the sensor first.
+
+    A planar region that has voted a few times in vain will not do better from yet another of its points.
+    """
+    tries = np.bincount(homes[used & (homes >= 0)], minlength=homes.max(initial=0) + 3)
+    open_ = np.flatnonzero((samples.kinds == SURFACE) & free & (used | (tries[homes] < TRIES_PER_REGION)))
+    open_ = open_[np.argsort(~used[open_], kind="stable")]
+    chosen = open_[spread(samples.points[open_], samples.directions[open_], spacing)]
+    return chosen[np.argsort(samples.points[chosen, 2], kind="stable")]
 
 
 def challenge(pool: Pool) -> None:
@@ -126,30 +138,35 @@ def challenge(pool: Pool) -> None:
                 to_beat[int(cells[references[-1]])] = candidate.promise
         if references:
             pool.weigh(
-                cast_votes(group, _rows(samples, np.array(references)), samples, cells[references]), "votes", to_beat
+                cast_votes(scan, group, _rows(samples, np.array(references)), samples, cells[references]),
+                "votes",
+                to_beat,
             )
 
 
 def cast_votes(
-    models: Sequence[RangeModel], references: Samples, partners: Samples, seeds: np.ndarray
+    scan: Scan, models: Sequence[RangeModel], references: Samples, partners: Samples, seeds: np.ndarray
 ) -> list[Proposals]:
-    """The best-voted poses at each reference, over all the models."""
-    peaks, reach = (
-        min(MOST_PEAKS, max(2, -(-POSES_PER_REFERENCE // len(models)))),
-        REACH * max(m.diameter for m in models),
-    )
+    """A few poses for each reference, over all the models. A glance ranks the peaks far better than their votes do."""
+    peaks = int(np.clip(PEAKS_PER_REFERENCE // len(models), *PEAKS_PER_MODEL))
+    reach = REACH * max(model.diameter for model in models)
 
     def ballot(chunk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         pairs = find_pairs(_rows(references, chunk), partners, reach)
-        poses, votes = zip(*(vote(model.table, pairs, peaks) for model in models), strict=True)
-        return np.stack(poses, axis=1), np.stack(votes, axis=1)
+        poses = [vote(model.table, pairs, peaks)[0] for model in models]
+        shares = [
+            glance(scan, m.template, p.reshape(-1, 4, 4), *PEAK_GLANCE) for m, p in zip(models, poses, strict=True)
+        ]
+        return np.stack(poses, axis=1), promise(np.array(shares)).reshape(len(models), -1, peaks).swapaxes(0, 1)
 
     chunks = np.array_split(np.arange(len(seeds)), thread_count())
-    poses, votes = map(np.concatenate, zip(*parallel(ballot, chunks), strict=True))
-    ranks = np.argsort(np.argsort(-votes.reshape(len(seeds), -1), axis=1, kind="stable"), axis=1).reshape(votes.shape)
-    kept = (votes > 0) & (ranks < POSES_PER_REFERENCE)
+    poses, promises = map(np.concatenate, zip(*parallel(ballot, chunks), strict=True))
+    promises[poses[..., 3, 3] == 0] = -np.inf
+    ranks = np.argsort(np.argsort(-promises.reshape(len(seeds), -1), axis=1, kind="stable"), axis=1)
+    kept = (promises > PEAK_PROMISE) & (ranks.reshape(promises.shape) < POSES_PER_REFERENCE)
     return [
-        Proposals(model, poses[:, m][kept[:, m]], seeds[np.nonzero(kept[:, m])[0]]) for m, model in enumerate(models)
+        Proposals(models[m], poses[:, m][kept[:, m]], seeds[np.nonzero(kept[:, m])[0]])
+        for m in np.flatnonzero(kept.any(axis=(0, 2)))
     ]
 
 

@@ -22,11 +22,14 @@ from partpose.services.results import ACCEPT_SCORE, LIST_SCORE, Detection, Rival
 
 MOST_CANDIDATES = 400
 MOST_REJECTED = 3
+MOST_RIVALS = 3
+MOST_DUELS = 24
+MOST_UPSETS = 3
+TIE = 0.2  # a smaller lead does not even change which of two rivals is listed
 HOPELESS = 0.1  # below this score not even a better twin would be listed
 SUNK_IN_PART = 0.04  # of a part's surface, well inside another
 SUNK_IN_WALL = 4.0  # tolerances
-TWIN_POINTS = 128
-TWIN_SLACK = 0.004  # of the diameter
+TWIN_GLANCE = 128, 64, 0.004  # surface points, outline points, slack in diameters
 TWIN_BEHIND = 0.12  # a twin whose promise is this much lower is refuted at a glance
 RIVAL_SHARE = 0.6  # of a part's data, that a rival must explain too
 RIVAL_SCORE = 0.1  # of a part's score
@@ -112,39 +115,38 @@ def settle(
     neighbours: Sequence[Candidate],
 ) -> tuple[Candidate, list[Rival]]:
     """Let the data decide between a candidate, its twins and the `others`. Those it cannot rule out are rivals."""
-    challengers = [(c, c.T_camera_part) for c in others if c.score > RIVAL_SCORE * best.score]
-    challengers += [(best, T) for T in _twins(scan, surroundings, best)]
-    rivals: list[tuple[Candidate, np.ndarray]] = []
-    met = [(best, best.T_camera_part)]
-    while challengers:
-        kind, T = challengers.pop(0)
-        model = kind.model
-        if any(
-            c.model is model and same_place(model.probes, T, known, SAME_PLACE * model.diameter) for c, known in met
-        ):
-            continue
-        met.append((kind, T))
-        margin = lead(scan, best.model.shape, best.T_camera_part, model.shape, T)
-        if margin >= 1 or any(collide(kind, T, neighbour) for neighbour in neighbours):
-            continue
-        winner = examine(scan, surroundings, model, T) if margin < 0 else best
-        if winner is best or winner.score < RIVAL_SCORE * best.score:
-            rivals += [(kind, T)] * (margin > -1)
-            continue
-        challengers = (
-            rivals + challengers + [(winner, twin) for twin in _twins(scan, surroundings, winner)] * (len(met) < 40)
-        )
-        met = [entry for entry in met if not any(entry[1] is rival[1] for rival in rivals)]
-        rivals = [(best, best.T_camera_part)] * (margin > -1)
+    others = [other for other in others if other.score > RIVAL_SCORE * best.score]
+    beaten: list[Candidate] = []
+    while True:
+        met, rivals = [(best, best.T_camera_part)], []
+        challengers = [(c, c.T_camera_part) for c in beaten + others] + [
+            (best, T) for T in _twins(scan, surroundings, best)
+        ]
+        for kind, T in challengers:
+            if len(met) > MOST_DUELS or len(rivals) == MOST_RIVALS or any(_same(kind, T, *known) for known in met):
+                continue
+            met.append((kind, T))
+            margin = lead(scan, best.model.shape, best.T_camera_part, kind.model.shape, T)
+            if margin < 1 and not any(collide(kind, T, neighbour) for neighbour in neighbours):
+                rivals.append((margin, kind, T))
+        rivals.sort(key=lambda rival: rival[0])
+        fresh = [r for r in rivals if r[0] < -TIE and not any(_same(r[1], r[2], c, c.T_camera_part) for c in beaten)]
+        winner = examine(scan, surroundings, fresh[0][1].model, fresh[0][2]) if fresh else best
+        if winner is best or winner.score < RIVAL_SCORE * best.score or len(beaten) == MOST_UPSETS:
+            return best, [Rival(kind.model.name, T, min(kind.score, best.score)) for _, kind, T in rivals]
+        beaten.append(best)
         winner.source, best = best.source, winner
-    return best, [Rival(kind.model.name, T, min(kind.score, best.score)) for kind, T in rivals]
+
+
+def _same(a: Candidate, T_a: np.ndarray, b: Candidate, T_b: np.ndarray) -> bool:
+    return a.model is b.model and same_place(a.model.probes, T_a, T_b, SAME_PLACE * a.model.diameter)
 
 
 def _twins(scan: Scan, surroundings: Surroundings, candidate: Candidate) -> np.ndarray:
     """The candidate's near-symmetric twins that a glance does not refute, refined."""
     model, T = candidate.model, candidate.T_camera_part
     poses = np.concatenate([T[None], T @ model.part.twins])
-    promises = promise(glance(scan, model.template, poses, TWIN_POINTS, TWIN_SLACK))
+    promises = promise(glance(scan, model.template, poses, *TWIN_GLANCE))
     order = np.argsort(-promises[1:], kind="stable") + 1
     poses = poses[order[promises[order] > promises[0] - TWIN_BEHIND]]
     refine(scan, model.template, poses, CLOSE)

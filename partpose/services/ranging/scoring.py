@@ -1,0 +1,52 @@
+"""From evidence to the probability that a pose is right: a small network, fitted by `benchmarks.calibrate`.
+
+Its weights are bound in sign, so that more support never lowers a score and more contradiction never raises it, on
+sensors that the simulator does not imitate too.
+"""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+WEIGHTS = Path(__file__).with_name("score_weights.json")
+SIGNS = {  # which way each piece of evidence may move the score; 0 is either
+    "alpha": 1,
+    "beta": 1,
+    "matched_area": 1,
+    "normal_spread": 1,
+    "outline_found": 1,
+    "seen_through": -1,
+    "near_misses": -1,
+    "outline_runs_on": -1,
+    "outline_missing": -1,
+    "surface_runs_on": -1,
+    "surface_folds_on": -1,
+    "residual": -1,
+    "sunk": -1,
+    "unmeasured": 0,
+    "tolerance": 0,
+}
+_LARGEST = np.array([{"sunk": 16.0, "tolerance": 0.1}.get(name, 1.0) for name in SIGNS])
+
+
+def inputs(evidence: Mapping[str, float]) -> np.ndarray:
+    """The evidence between 0 and 1. The root spreads out the small shares, where right and wrong part ways."""
+    return np.sqrt(np.clip(np.array([evidence[name] for name in SIGNS]) / _LARGEST, 0, 1))
+
+
+def log_odds(rows: np.ndarray, hidden: np.ndarray, output: np.ndarray) -> np.ndarray:
+    """For (..., I) inputs, by (I + 1, H) and (H + 1,) weights whose last rows are the biases."""
+    return np.tanh(rows @ hidden[:-1] + hidden[-1]) @ output[:-1] + output[-1]
+
+
+def score(evidence: Mapping[str, float]) -> float:
+    return float(1 / (1 + np.exp(-log_odds(inputs(evidence), *_weights()))))
+
+
+@cache
+def _weights() -> tuple[np.ndarray, np.ndarray]:
+    stored = json.loads(WEIGHTS.read_text())
+    return np.array(stored["hidden"]), np.array(stored["output"])
