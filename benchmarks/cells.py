@@ -143,7 +143,7 @@ def clear_bin(client: Client, part: str, seed: int, tally: Counter[str]) -> list
             shakes, tally["shakes"] = shakes + 1, tally["shakes"] + 1
 
 
-def pick_turned_parts(client: Client, runs: int) -> dict:
+def pick_turned_parts(client: Client, runs: int, calibration_views: int = 8) -> dict:
     camera, parts = StereoCamera(), {"shaft": sample("shaft"), "spindle": to_mesh(turned(SPINDLE))}
     for name, mesh in {**parts, "bracket": sample("bracket")}.items():
         add_part(client, name, mesh)
@@ -159,7 +159,7 @@ def pick_turned_parts(client: Client, runs: int) -> dict:
 
     client.set_sensor("benchmark-wrist", to_native(camera.rig))
     target, stops = on_table([("bracket", sample("bracket"))], 0, (1, 1)), []
-    for stop in range(8):
+    for stop in range(calibration_views):
         fields, robot_pose = look(target, turn(np.array([0, 0, stop * 0.4 - 1.4])) @ overhead(600, 22, stop), stop)
         job = client.recognise(**fields, models="bracket")
         stops += [(job.id, robot_pose)] * (len(job.result.accepted) == 1)

@@ -51,7 +51,7 @@ def calibration_stops(part: Mesh, count: int = 10) -> list[tuple[np.ndarray, lis
     T_flange_part = pose(translation=(-part.centre[0], -part.centre[1], 80 - part.vertices[:, 2].min()))
     for index in range(count):
         lean = turn(np.radians(25) * np.array([np.cos(index * 2.4), np.sin(index * 2.4), 0]))
-        place = pose(translation=rng.uniform((-90, -60, -10), (90, 60, 50)))
+        place = pose(translation=rng.uniform((-80, -50, 20), (80, 50, 70)))
         T_world_flange = place @ lean @ turn(np.array([0, 0, rng.uniform(-np.pi, np.pi)]))
         held = Item("part", part, T_world_flange @ T_flange_part), Item("tool", to_mesh(rod(16, 80)), T_world_flange)
         stops.append((measure(Scene(held), index), to_kuka(T_BASE_WORLD @ T_world_flange)))

@@ -44,7 +44,7 @@ def train(client: Client, options: Namespace) -> Output:
 
 def set_grasps(client: Client, options: Namespace) -> Output:
     grasps = client.set_grasps(options.database, options.name, _read_json(options.file, list))
-    return Output(grasps, [f"Grasps of {options.name}: {', '.join(grasp['name'] for grasp in grasps) or 'none'}"])
+    return Output(grasps, [f"Grasps of {options.name}: {'; '.join(grasp['name'] for grasp in grasps) or 'none'}"])
 
 
 def add_sensor(client: Client, options: Namespace) -> Output:

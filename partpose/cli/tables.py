@@ -86,7 +86,8 @@ def jobs_table(jobs: Iterable[Job]) -> Table:
 def detections_table(job: Job) -> Table:
     """What was found or, if nothing was, the best candidates that were rejected."""
     result = job.result
-    listed = list(enumerate(result.detections)) or [("", candidate) for candidate in result.rejected]
+    listed = [(str(number), found) for number, found in enumerate(result.detections)]
+    listed = listed or [("", candidate) for candidate in result.rejected]
     in_base = any(found.T_base_part is not None for _, found in listed)
     place = _pose_title(job) if result.pose_convention else f"x y z in {'base' if in_base else 'camera'}, mm"
     rows = [
@@ -159,7 +160,8 @@ def _rest(found: Detection) -> tuple[str, str]:
 
 def _place(pose: Sequence[float] | None, T_frame_thing: Any) -> str:
     if pose:
-        return " ".join(f"{value:.{2 if abs(value) >= 10 else 4}f}" for value in pose)
+        digits = 2 if len(pose) == 6 and max(map(abs, pose)) > 10 else 4  # metres, radians and quaternions need more
+        return " ".join(f"{value:.{digits}f}" for value in pose)
     return " ".join(f"{row[3]:.2f}" for row in T_frame_thing[:3])
 
 

@@ -1,5 +1,7 @@
 """A job's scan and parts in an Open3D window."""
 
+import os
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,8 @@ import numpy as np
 from partpose.client import Client, Job, PartposeError
 
 SCAN, ACCEPTED, AMBIGUOUS, REJECTED = (0.62, 0.65, 0.7), (0.15, 0.87, 0.59), (1.0, 0.75, 0.16), (1.0, 0.36, 0.42)
-SAVED_POINTS = 20_000  # of each part's surface
+SKIN_POINTS = 20_000  # of each part's surface: about 1% of its size apart
+ON_PART = 0.02  # of its size: scan points this near a part take its colour
 NO_SCAN = {404, 410}  # a stereo pair has no points, and an old job's input has left the replay cache
 
 
@@ -27,15 +30,20 @@ def show(client: Client, job: Job, save: Path | None = None) -> None:
     cloud, parts = _cloud(open3d, client, job), _parts(open3d, client, job)
     if not cloud.has_points() and not parts:
         raise PartposeError(f"Job {job.id} has no points and found no parts. Its overlay.png shows a stereo pair.")
+    skins = [part.sample_points_uniformly(SKIN_POINTS) for part in parts]
+    for skin in skins:
+        _tint(cloud, skin)
     if save:
-        for part in parts:
-            cloud += part.sample_points_uniformly(SAVED_POINTS)
-        if not open3d.io.write_point_cloud(str(save), cloud):
+        for skin in skins:
+            cloud += skin
+        if not open3d.io.write_point_cloud(save, cloud):
             raise PartposeError(f"Could not write {save}. Name a .ply or .pcd file in a folder that exists.")
         return
 
     window = open3d.visualization.Visualizer()
-    if not window.create_window(f"partpose {job.id}", 1280, 860):
+    # With no screen, Open3D opens an invisible window that nobody could close.
+    screenless = sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+    if screenless or not window.create_window(f"partpose {job.id}", 1280, 860):
         raise PartposeError("No window could be opened here. Write a file with --save FILE.ply instead.")
     size = max((np.linalg.norm(part.get_max_bound() - part.get_min_bound()) for part in parts), default=0)
     axes = open3d.geometry.TriangleMesh.create_coordinate_frame
@@ -46,6 +54,9 @@ def show(client: Client, job: Job, save: Path | None = None) -> None:
     window.get_render_option().background_color = (0.09, 0.11, 0.13)
     window.get_view_control().set_front((0, 0.35, -1))  # from near the sensor, a little to one side for depth
     window.get_view_control().set_up((0, -1, 0))
+    if parts:
+        window.get_view_control().set_lookat(np.mean([part.get_center() for part in parts], axis=0))
+    window.get_view_control().set_zoom(0.4)
     window.run()
     window.destroy_window()
 
@@ -63,6 +74,16 @@ def _cloud(open3d: Any, client: Client, job: Job) -> Any:
         shade = np.interp(points[:, 2], (near, far), (1.4, 0.55))
         cloud.colors = open3d.utility.Vector3dVector(shade[:, None] * SCAN)
     return cloud
+
+
+def _tint(cloud: Any, skin: Any) -> None:
+    """The scan lies on a part's surface and would hide its colour."""
+    box = skin.get_axis_aligned_bounding_box()
+    box.scale(1.1, box.get_center())
+    near = np.array(box.get_point_indices_within_bounding_box(cloud.points), int)
+    if len(near):
+        gaps = np.asarray(cloud.select_by_index(near.tolist()).compute_point_cloud_distance(skin))
+        np.asarray(cloud.colors)[near[gaps < ON_PART * box.get_max_extent()]] *= skin.colors[0]
 
 
 def _parts(open3d: Any, client: Client, job: Job) -> list[Any]:

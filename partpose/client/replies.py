@@ -12,7 +12,7 @@ class Reply:
 
     @classmethod
     def from_json(cls, json: dict[str, Any]) -> Self:
-        values = {f.name: json.get(f.name) for f in fields(cls)} | cls._nested(json) | {"json": json}
+        values: dict[str, Any] = {f.name: json.get(f.name) for f in fields(cls)} | cls._nested(json) | {"json": json}
         for name, value in values.items():
             if value is not None and (name.startswith("T_") or name == "covariance"):
                 values[name] = np.array(value, float)

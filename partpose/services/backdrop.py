@@ -13,6 +13,7 @@ from partpose.services.ranging.gridding import as_depth_image
 SIDE_PX = (1024, 1600)  # the longer side of a picture: labels stay legible, and a large scan stays a small file
 UNMEASURED = (24, 27, 33)
 NEAR, FAR = (196, 202, 214), (74, 83, 101)
+DIMMED = 0.72  # a photograph's brightness, so that lines show on pale metal
 LIGHT = np.array([-0.35, -0.45, -0.82])  # towards a lamp above the camera's left shoulder
 
 
@@ -50,7 +51,7 @@ def _fitted(image: np.ndarray, camera: Camera, T_view_camera: np.ndarray, depth:
 
 
 def _photo(grey: np.ndarray, camera: Camera, T_view_camera: np.ndarray) -> View:
-    image = cv2.cvtColor(cv2.undistort(grey, camera.K, camera.D), cv2.COLOR_GRAY2RGB)
+    image = cv2.cvtColor(cv2.convertScaleAbs(cv2.undistort(grey, camera.K, camera.D), alpha=DIMMED), cv2.COLOR_GRAY2RGB)
     return _fitted(image, camera, T_view_camera, np.full(grey.shape, np.inf, np.float32))
 
 

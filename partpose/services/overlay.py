@@ -74,7 +74,7 @@ def _panel(view: View, marks: Sequence[_Mark], roi: Box | None, tools: Sequence[
         placed = transform(roi.T_camera_box, corners * roi.size_mm)
         for a, b in combinations(range(8), 2):
             if np.count_nonzero(corners[a] != corners[b]) == 1 and (ends := _pixels(view, placed[[a, b]])):
-                cv2.line(image, *ends, ROI, 1, cv2.LINE_AA)
+                cv2.line(image, ends[0], ends[1], ROI, 1, cv2.LINE_AA)
     solid = [(mark.mesh, view.T_view_camera @ mark.T_camera_part) for mark in marks if mark.verdict != "rejected"]
     taken, _ = render(view.camera, solid)
     anchors = [(mark, _paint(image, view, mark, taken)) for mark in reversed(marks)]
@@ -141,19 +141,20 @@ def _edges(depth: np.ndarray, faces: np.ndarray, mesh: Mesh, jump: float) -> np.
 
 
 def _draw_pick(image: np.ndarray, view: View, T_camera_tcp: np.ndarray) -> None:
-    """A ring on the tool centre point, and an arrow along the way in."""
+    """A ring on the tool centre point, and a line along the way in."""
     distance = transform(view.T_view_camera, T_camera_tcp[:3, 3])[2]
     way = np.array([[0, 0, -PICK_LENGTH_PX * 2 * distance / view.camera.lens[0]], [0, 0, 0]])
     if ends := _pixels(view, transform(T_camera_tcp, way)):
         for colour, width in ((UNMEASURED, 5), (PICK, 2)):
-            cv2.line(image, *ends, colour, width, cv2.LINE_AA)
+            cv2.line(image, ends[0], ends[1], colour, width, cv2.LINE_AA)
             cv2.circle(image, ends[1], 9, colour, width, cv2.LINE_AA)
 
 
 def _label(panel: Image.Image, anchored: Sequence[tuple[_Mark, tuple[int, int]]]) -> None:
     """Hang a tag above each part's middle, moved down or up until it covers no earlier tag."""
     draw, font = ImageDraw.Draw(panel, "RGBA"), ImageFont.load_default(FONT_PX)
-    height, placed = FONT_PX + 8, []
+    height = FONT_PX + 8
+    placed: list[tuple[float, float, float]] = []
     for mark, (x, y) in anchored:
         text = mark.label if len(anchored) <= NAMED_PARTS else ""
         badge, rest = (draw.textlength(words, font) + 12 if words else 0 for words in (mark.number, text))

@@ -36,7 +36,7 @@ def test_the_walk_through_runs_as_written_and_empties_the_bin(server, tmp_path):
 
 def test_a_wrist_rig_picks_no_turned_part_the_wrong_way_round(server):
     with Client(server.url) as client:
-        figures = cells.pick_turned_parts(client, runs=2)
+        figures = cells.pick_turned_parts(client, runs=2, calibration_views=4)
     assert figures["picks"] >= 4
     assert figures["wrong_way_round"] == 0
     assert figures["worst_error_mm"] < 3

@@ -37,6 +37,7 @@ def test_camera_frame_poses_are_given_only_when_asked_for():
         ({}, {"T_flange_camera": np.eye(4)}, "send robot_pose"),
         ({"robot_pose": FLANGE, "pose_format": "kuka"}, {"T_base_camera": LOOKING_DOWN}, "only for a sensor on"),
         ({}, {"T_base_camera": LOOKING_DOWN, "T_flange_camera": np.eye(4)}, "not both"),
+        ({"pose_format": "ur", "avoid": [[0.5, 0.1, 0]]}, {"T_base_camera": LOOKING_DOWN}, "in millimetres"),
         ({}, {"T_base_camera": np.diag([1.01, 1.01, 1.01, 1])}, "scaled"),
     ],
 )

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from partpose.cli import main
-from partpose.cli.viewer import ACCEPTED, SAVED_POINTS
+from partpose.cli.viewer import ACCEPTED, SKIN_POINTS
 from partpose.services.geometry.poses import invert, transform
 
 
@@ -77,9 +77,17 @@ def test_the_viewer_puts_the_parts_into_the_scan(run, client, plant):
     run("view", client.recognise(plant.depth, cell=plant.cell).id, "--save", "scene.ply")
     cloud = open3d.io.read_point_cloud(str(plant.folder / "scene.ply"))
     green = np.abs(np.asarray(cloud.colors) - ACCEPTED).max(axis=1) < 0.01
-    assert (green.sum(), (~green).sum()) == (2 * SAVED_POINTS, len(plant.points))
+    assert (green.sum(), (~green).sum()) == (2 * SKIN_POINTS, len(plant.points))
     middle = transform(invert(plant.T_camera_base), np.asarray(cloud.points)[green]).mean(axis=0)
     assert middle == pytest.approx(np.mean([transform(T, plant.mesh.centre) for T in plant.places], axis=0), abs=1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a screen")
+def test_without_a_screen_the_viewer_says_so(run, client, plant, monkeypatch):
+    pytest.importorskip("open3d")
+    for name in ("DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+    assert "--save" in run("view", client.recognise(plant.depth, cell=plant.cell).id, status=1)
 
 
 def test_without_open3d_the_viewer_says_how_to_install_it(run, client, plant, monkeypatch):

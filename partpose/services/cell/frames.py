@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from partpose.services.cell.fields import CellFields, Frame
-from partpose.services.cell.pose_formats import CONVENTIONS, read_pose, write_pose
+from partpose.services.cell.pose_formats import CONVENTIONS, NEAREST_MM, read_pose, write_pose
 from partpose.services.errors import InputError
 from partpose.services.geometry.box import Box
 from partpose.services.geometry.poses import checked_pose, invert
@@ -31,6 +31,9 @@ class Cell:
                 raise InputError(f"frame=base {NEEDS_HAND_EYE}.")
             if fields.pose_format and fields.frame is None:
                 raise InputError(f"pose_format {NEEDS_HAND_EYE}. For poses in the camera's frame, send frame=camera.")
+        in_metres = fields.pose_format is not None and CONVENTIONS[fields.pose_format].length_unit == "m"
+        if in_metres and any(0 < np.linalg.norm(position) < NEAREST_MM for position in fields.avoid):
+            raise InputError("avoid seems to be in metres. It is in millimetres, whatever the pose_format.")
         return cell
 
     @property

@@ -89,7 +89,7 @@ def bucket(points: np.ndarray, low: np.ndarray, high: np.ndarray) -> Buckets:
     counts = np.diff(ends, prepend=0)
     occupied = np.flatnonzero(counts)
     centres = low + (np.column_stack(np.unravel_index(occupied, (GRID_CELLS,) * 3)) + 0.5) * side
-    spacing = side * np.sqrt(len(ordered) / max(1, counts @ counts))  # by how many others share a point's cell
+    spacing = side * np.sqrt(len(ordered) / max(1, int(counts @ counts)))  # by how many others share a point's cell
     return Buckets(ordered, np.append(0, ends[occupied]), np.ascontiguousarray(centres), side * 3**0.5 / 2, spacing)
 
 

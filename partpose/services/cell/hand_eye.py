@@ -102,7 +102,7 @@ def solve(
 def _check_swing(flanges: Sequence[np.ndarray]) -> None:
     """Along an axis that keeps its direction in every sample, the camera could stand anywhere."""
     steadiest = np.linalg.norm(np.mean(flanges, axis=0)[:3, :3], 2)  # the mean cosine of that axis's swing
-    swing = np.degrees(np.arccos(min(1.0, steadiest)))
+    swing = np.degrees(np.arccos(min(1.0, float(steadiest))))
     if swing < MIN_SWING_DEG:
         raise InputError(
             f"The robot turned about one axis at most (that axis swings by {swing:.1f} degrees), which leaves the "

@@ -18,13 +18,24 @@ function page(section, names) {
 }
 
 function keyPage(error) {
-  const input = h("input", { type: "password", name: "key", required: true, autocomplete: "off", pattern: " *[!-~]+ *" });
+  const input = h("input", {
+    type: "password",
+    name: "key",
+    required: true,
+    autocomplete: "off",
+    pattern: " *[!-~]+ *",
+  });
   const useKey = () => {
     setKey(input.value.trim());
     return show();
   };
-  const why = hasKey() ? problem(error) : hint("It is kept in this tab until you close it.");
-  return h("div", { class: "narrow" }, card("This server needs an API key", why, form("Continue", useKey, field("API key", input))));
+  const refusal = error.status === 401 ? { message: "The server does not know that key." } : error;
+  const why = hasKey() ? problem(refusal) : hint("It is kept in this tab until you close it.");
+  return h(
+    "div",
+    { class: "narrow" },
+    card("This server needs an API key", why, form("Continue", useKey, field("API key", input))),
+  );
 }
 
 async function show() {

@@ -11,13 +11,21 @@ export function distributions({ faces, pairs, views }) {
   const byDetection = faces.toSorted((a, b) => b.detected - a.detected);
   const byCompany = pairs.toSorted((a, b) => b.seen_together - a.seen_together);
   const faceRow = (face) => [face.face, share(face.detected), ...names.map((name) => histogram(face.attributes[name]))];
-  const pairRow = (pair) => [pair.faces.join(" and "), share(pair.seen_together), histogram(pair.angle), histogram(pair.greatest_distance)];
+  const pairRow = (pair) => [
+    pair.faces.join(" and "),
+    share(pair.seen_together),
+    histogram(pair.angle),
+    histogram(pair.greatest_distance),
+  ];
   return h(
     "div",
     {},
-    hint(`How each planar face was measured in ${views} simulated scans, some of them partly covered.`),
+    hint(
+      `How each planar face was measured in ${views} simulated scans, some of them partly covered. Sizes are on a log scale.`,
+    ),
     longTable(["Face", "Found in", ...names.map(words)], byDetection, faceRow, "faces"),
-    pairs.length > 0 && longTable(["Faces", "Seen together", "Angle", "Greatest distance"], byCompany, pairRow, "pairs"),
+    pairs.length > 0 &&
+      longTable(["Faces", "Seen together", "Angle", "Greatest distance"], byCompany, pairRow, "pairs"),
   );
 }
 
@@ -25,7 +33,8 @@ const share = (value) => `${Math.round(100 * value)}% of views`;
 
 function longTable(titles, items, toRow, noun) {
   const onclick = () => shown.replaceChildren(table(titles, items.map(toRow)));
-  const more = items.length > FIRST_ROWS && h("button", { class: "quiet", onclick }, `Show all ${items.length} ${noun}`);
+  const more =
+    items.length > FIRST_ROWS && h("button", { class: "quiet", onclick }, `Show all ${items.length} ${noun}`);
   const shown = h("div", { class: "block" }, table(titles, items.slice(0, FIRST_ROWS).map(toRow)), more);
   return shown;
 }
@@ -37,7 +46,11 @@ function histogram({ values, probabilities, unit }) {
   const label = (value) => `${plain(value)} ${unit.replace("2", "²")}`;
   const bars = probabilities.map((probability, bin) => {
     const height = (HEIGHT * probability) / peak;
-    return svg("rect", { x: bin * width, y: HEIGHT - height, width: width * 0.88, height }, svg("title", {}, label(values[bin])));
+    return svg(
+      "rect",
+      { x: bin * width, y: HEIGHT - height, width: width * 0.88, height },
+      svg("title", {}, label(values[bin])),
+    );
   });
   const summary = `most often ${label(values[probabilities.indexOf(peak)])}`;
   return svg(

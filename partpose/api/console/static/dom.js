@@ -41,16 +41,33 @@ export function select(name, options, blank) {
   return h("select", { name }, blank && h("option", { value: "" }, blank), choices);
 }
 
-export const row = (cells) => h("tr", {}, cells.map((cell) => h("td", {}, cell)));
+export const row = (cells) =>
+  h(
+    "tr",
+    {},
+    cells.map((cell) => h("td", {}, cell)),
+  );
 
 export function table(titles, rows) {
-  const head = h("thead", {}, h("tr", {}, titles.map((title) => h("th", {}, title))));
+  const head = h(
+    "thead",
+    {},
+    h(
+      "tr",
+      {},
+      titles.map((title) => h("th", {}, title)),
+    ),
+  );
   return h("div", { class: "scroll" }, h("table", {}, head, h("tbody", {}, rows.map(row))));
 }
 
 export function facts(pairs) {
   const known = pairs.filter(([, value]) => value != null);
-  return h("dl", {}, known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, plain(value))]));
+  return h(
+    "dl",
+    {},
+    known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, plain(value))]),
+  );
 }
 
 // Any JSON value in short form. Nodes pass through.
@@ -59,13 +76,16 @@ export function plain(value) {
   if (typeof value === "number") return String(Math.abs(value) >= 100 ? Math.round(value) : +value.toPrecision(3));
   if (Array.isArray(value)) return value.map(plain).join(", ");
   if (value === null || typeof value !== "object") return String(value);
-  return Object.entries(value).map(([name, item]) => `${name} ${plain(item)}`).join(", ");
+  return Object.entries(value)
+    .map(([name, item]) => `${name} ${plain(item)}`)
+    .join(", ");
 }
 
 // A file input that fills its box, so that the browser itself takes what is dropped there.
 export function dropZone(name, prompt, multiple = false) {
   const chosen = h("strong", {}, prompt);
-  const onchange = ({ target }) => (chosen.textContent = [...target.files].map((file) => file.name).join(", ") || prompt);
+  const onchange = ({ target }) =>
+    (chosen.textContent = [...target.files].map((file) => file.name).join(", ") || prompt);
   const input = h("input", { type: "file", name, multiple, required: true, onchange });
   return h("label", { class: "drop" }, input, chosen, h("span", {}, "Drop here, or click to choose"));
 }
@@ -94,6 +114,9 @@ export function form(label, send, ...children) {
 // Stands in the page until `content` resolves to a node, or to the reason why it could not.
 export function later(content) {
   const slot = h("div", {}, h("progress"));
-  content.then((node) => slot.replaceChildren(node), (error) => slot.replaceChildren(problem(error)));
+  content.then(
+    (node) => slot.replaceChildren(node),
+    (error) => slot.replaceChildren(problem(error)),
+  );
   return slot;
 }

@@ -25,16 +25,24 @@ export async function jobPage(id) {
   return waiting;
 }
 
-const heading = (job) => h("h1", {}, h("a", { href: link("jobs") }, "Jobs"), " / ", job.kind, badge(job.outcome ?? job.status));
-const named = (values, unit = "") => Object.entries(values ?? {}).map(([name, value]) => [words(name), value == null ? null : plain(value) + unit]);
+const heading = (job) =>
+  h("h1", {}, h("a", { href: link("jobs") }, "Jobs"), " / ", job.kind, badge(job.outcome ?? job.status));
+const named = (values, unit = "") =>
+  Object.entries(values ?? {}).map(([name, value]) => [words(name), value == null ? null : plain(value) + unit]);
 
 function report(job) {
   const { result } = job;
-  const about = [["Id", job.id], ["Started", when(job.created_at)], ["Database", job.database], ["Sensor", job.sensor]];
+  const about = [
+    ["Id", job.id],
+    ["Started", when(job.created_at)],
+    ["Database", job.database],
+    ["Sensor", job.sensor],
+  ];
   if (!job.outcome) {
     const failure = job.error && problem({ message: job.error.detail });
     return h("div", {}, heading(job), failure, card("Job", facts([...about, ["Part", job.model], ...named(result)])));
   }
+  const work = [facts(named(result.stats)), facts(named({ ...job.timings_ms, ...result.timings_ms }, " ms"))];
   const nothingAccepted = !result.detections.some((found) => found.accepted);
   const listed = result.detections.map((found, number) => detection(job, found, number, number === 0));
   const rejected = result.rejected.map((found, rank) => detection(job, found, null, nothingAccepted && rank === 0));
@@ -45,20 +53,21 @@ function report(job) {
     hint(OUTCOMES[job.outcome]),
     h(
       "div",
-      { class: "columns wide-side" },
-      h(
-        "div",
-        {},
-        h("div", { class: "block" }, later(overlay(job.id))),
-        result.picks.length > 0 && card("Picks", picks(result)),
-        card("Job", h("div", { class: "side-by-side" }, facts(about), facts(named(result.stats)), facts(named({ ...job.timings_ms, ...result.timings_ms }, " ms")))),
-      ),
+      { class: "report" },
+      later(overlay(job.id)),
       h(
         "div",
         {},
         listed.length > 0 && card("Detections", listed),
         rejected.length > 0 && card("Best rejected candidates", rejected),
-        listed.length + rejected.length === 0 && card("No candidates", hint("Nothing resembled a known part enough to be checked.")),
+        listed.length + rejected.length === 0 &&
+          card("No candidates", hint("Nothing resembled a known part enough to be checked.")),
+      ),
+      h(
+        "div",
+        {},
+        result.picks.length > 0 && card("Picks", picks(result)),
+        card("Job", facts(about), h("h3", {}, "Counts and times"), h("div", { class: "side-by-side" }, work)),
       ),
     ),
   );
@@ -68,12 +77,20 @@ function report(job) {
 async function overlay(id) {
   const src = URL.createObjectURL(await (await call(path("jobs", id, "overlay.png"))).blob());
   const onclick = ({ target }) => (document.fullscreenElement ? document.exitFullscreen() : target.requestFullscreen());
-  return h("img", { class: "overlay", src, alt: "The result drawn over the input", onclick, onload: () => URL.revokeObjectURL(src) });
+  function onload({ target }) {
+    URL.revokeObjectURL(src);
+    target.classList.toggle("pair", target.naturalWidth > 2 * target.naturalHeight);
+  }
+  return h("img", { class: "overlay", src, alt: "The result drawn over the input", onclick, onload });
 }
 
-const position = (T) => T.slice(0, 3).map((line) => line[3].toFixed(2)).join(", ") + " mm";
+const position = (T) =>
+  T.slice(0, 3)
+    .map((line) => line[3].toFixed(2))
+    .join(", ") + " mm";
 const flat = (pose) => pose.map((value) => value.toFixed(4)).join(", ");
-const convention = ({ format, order, frame, length_unit }) => `${format}: ${order.join(" ")} in ${frame}, ${length_unit}`;
+const convention = ({ format, order, frame, length_unit }) =>
+  `${format}: ${order.join(" ")} in ${frame}, ${length_unit}`;
 
 function picks({ picks, pose_convention }) {
   const rows = picks.map((pick) => [
@@ -87,11 +104,31 @@ function picks({ picks, pose_convention }) {
   return table(["Part", "Grasp", place, "Tilt", "Collisions"], rows);
 }
 
+// Single values side by side. A list of records, such as a pair's features, is a table that opens on demand.
+function evidence(values) {
+  const entries = Object.entries(values);
+  const isList = ([, value]) => Array.isArray(value) && value[0]?.constructor === Object;
+  const lists = entries.filter(isList).map(([name, records]) => {
+    const columns = Object.keys(records[0]);
+    const rows = records.map((record) => columns.map((column) => plain(record[column] ?? "")));
+    return h("details", {}, h("summary", {}, `Show ${records.length} ${words(name)}`), table(columns.map(words), rows));
+  });
+  return h(
+    "div",
+    { class: "evidence" },
+    facts(named(Object.fromEntries(entries.filter((entry) => !isList(entry))))),
+    lists,
+  );
+}
+
 function detection(job, found, number, open) {
   const verdict = found.accepted ? "accepted" : found.ambiguous && number !== null ? "ambiguous" : "rejected";
-  const sigma = (first) => Math.sqrt([0, 1, 2].reduce((sum, axis) => sum + found.covariance[first + axis][first + axis], 0));
+  const sigma = (first) =>
+    Math.sqrt([0, 1, 2].reduce((sum, axis) => sum + found.covariance[first + axis][first + axis], 0));
   const why = found.reason ?? found.no_pick_reason;
-  const matrix = found.T_camera_part.map((line) => line.map((value) => value.toFixed(4).padStart(10)).join(" ")).join("\n");
+  const matrix = found.T_camera_part.map((line) => line.map((value) => value.toFixed(4).padStart(10)).join(" ")).join(
+    "\n",
+  );
   return h(
     "details",
     { class: "detection", open },
@@ -100,7 +137,7 @@ function detection(job, found, number, open) {
       {},
       number !== null && h("span", { class: "number" }, number),
       h("strong", {}, found.model, found.id != null && ` (${found.id})`),
-      h("meter", { value: found.score }),
+      h("progress", { value: found.score, class: "score" }),
       found.score.toFixed(2),
       badge(found.state ?? verdict),
       why && h("span", { class: "why" }, why),
@@ -113,10 +150,13 @@ function detection(job, found, number, open) {
       ["Offset", found.offset_mm == null ? null : `${found.offset_mm.toFixed(2)} mm, ${found.offset_deg.toFixed(2)}°`],
       ["Uncertainty", `${plain(sigma(0))} mm, ${plain((sigma(3) * 180) / Math.PI)}°`],
       ["Visible", `${Math.round(100 * found.visible_fraction)}%`],
-      ...found.rivals.map((rival) => ["Rival", `${rival.model} at ${position(rival.T_camera_part)}, score ${rival.score.toFixed(2)}`]),
+      ...found.rivals.map((rival) => [
+        "Rival",
+        `${rival.model} at ${position(rival.T_camera_part)}, score ${rival.score.toFixed(2)}`,
+      ]),
     ]),
     h("h3", {}, "Evidence"),
-    facts(named(found.evidence)),
+    evidence(found.evidence),
     h("h3", {}, "T_camera_part"),
     h("pre", {}, matrix),
   );

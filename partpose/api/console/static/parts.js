@@ -22,8 +22,16 @@ export async function partsPage() {
     ]);
     return card(name, table(["Part", "Size", "Symmetry", "Revision", "Status"], rows));
   });
-  const none = card("No parts yet", hint("Add a CAD file. The server learns it, and can then find it in any scan or pair."));
-  return h("div", { class: "columns" }, h("div", {}, lists.length ? lists : none), card("Add a part", uploadForm(databases)));
+  const none = card(
+    "No parts yet",
+    hint("Add a CAD file. The server learns it, and can then find it in any scan or pair."),
+  );
+  return h(
+    "div",
+    { class: "columns" },
+    h("div", {}, lists.length ? lists : none),
+    card("Add a part", uploadForm(databases)),
+  );
 }
 
 function uploadForm(databases) {
@@ -47,7 +55,11 @@ function uploadForm(databases) {
     drop,
     field("Name", name),
     field("Database", database),
-    h("datalist", { id: "databases" }, databases.map((known) => h("option", { value: known.name }))),
+    h(
+      "datalist",
+      { id: "databases" },
+      databases.map((known) => h("option", { value: known.name })),
+    ),
     field("Units of the file", select("units", UNITS, "stated in the file (STEP, 3MF)")),
   );
 }

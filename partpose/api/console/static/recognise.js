@@ -19,7 +19,12 @@ export async function recognisePage() {
   };
   const choice = Object.entries(kinds).map(([label, zones], index) => {
     const onchange = () => inputs.replaceChildren(...zones());
-    return h("label", {}, h("input", { type: "radio", name: "kind", value: label, checked: index === 0, onchange }), label);
+    return h(
+      "label",
+      {},
+      h("input", { type: "radio", name: "kind", value: label, checked: index === 0, onchange }),
+      label,
+    );
   });
   const number = (name, placeholder) => h("input", { name, type: "number", step: "any", min: 0, placeholder });
   const database = select("database", databases, cells.length > 0 && "the cell's");
@@ -29,7 +34,12 @@ export async function recognisePage() {
 
   async function send(fields, setProgress) {
     remembered = fields.filter(([, value]) => typeof value === "string");
-    const job = await run("POST", path("recognitions"), fields.filter(([name]) => name !== "kind"), setProgress);
+    const job = await run(
+      "POST",
+      path("recognitions"),
+      fields.filter(([name]) => name !== "kind"),
+      setProgress,
+    );
     if (inputs.isConnected) location.hash = link("jobs", job.id);
   }
   const sender = form(
@@ -44,7 +54,9 @@ export async function recognisePage() {
       field("Stored sensor", select("sensor", sensors, "none")),
       cells.length > 0 && field("Stored cell", cell),
     ),
-    hint("Without a stored sensor: a depth image needs a calibration and its scale, a cloud its units, a pair a calibration."),
+    hint(
+      "Without a stored sensor: a depth image needs a calibration and its scale, a cloud its units, a pair a calibration.",
+    ),
     h(
       "div",
       { class: "side-by-side" },

@@ -3,7 +3,6 @@
 import { h, hint } from "./dom.js";
 
 const RADIANS_PER_PIXEL = 0.01;
-const CIRCLE_STEPS = 48;
 const [FIXED, LIMB, HIDDEN] = ["#34e0a1", "#7db8ff", "#99a3b340"];
 
 const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
@@ -11,29 +10,11 @@ const cross = (a, b) => [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a
 const plus = (a, b, times) => a.map((value, axis) => value + times * b[axis]);
 const unit = (a) => plus([0, 0, 0], a, 1 / (Math.hypot(...a) || 1));
 
-// A whole circle, or all of it but the widest gap between an arc's points.
-function arc({ centre_mm, axis, radius_mm, points_mm }) {
-  const x = unit(cross(axis, Math.abs(axis[0]) < 0.9 ? [1, 0, 0] : [0, 1, 0]));
-  const y = cross(axis, x);
-  let [start, sweep] = [0, 2 * Math.PI];
-  if (points_mm) {
-    const spokes = points_mm.map((point) => plus(point, centre_mm, -1));
-    const angles = spokes.map((spoke) => Math.atan2(dot(spoke, y), dot(spoke, x))).sort((a, b) => a - b);
-    const gaps = angles.map((angle, index) => angle - (angles[index - 1] ?? angles.at(-1) - 2 * Math.PI));
-    const widest = Math.max(...gaps);
-    [start, sweep] = [angles[gaps.indexOf(widest)], sweep - widest];
-  }
-  const angles = Array.from({ length: CIRCLE_STEPS + 1 }, (_, step) => start + (sweep * step) / CIRCLE_STEPS);
-  return angles.map((angle) => plus(plus(centre_mm, x, radius_mm * Math.cos(angle)), y, radius_mm * Math.sin(angle)));
-}
-
-// The polylines that show a feature from the direction `eye`. A free curve comes as loose points: each is a dot.
-function strokes(feature, eye) {
-  if (feature.centre_mm) return [arc(feature)];
-  if (feature.points_mm) return feature.points_mm.map((point) => [point, plus(point, [1, 1, 1], 0.01)]);
-  if (!feature.view_dependent) return [feature.ends_mm];
-  const aside = unit(cross(plus(...feature.ends_mm, -1), eye));
-  return [1, -1].map((side) => feature.ends_mm.map((end) => plus(end, aside, side * feature.radius_mm)));
+// The polylines that show a feature from the direction `eye`. A cylinder's two limbs move with the view.
+function strokes({ points, axis_ends, radius_mm }, eye) {
+  if (!axis_ends) return points.length ? [points] : [];
+  const aside = unit(cross(plus(...axis_ends, -1), eye));
+  return [1, -1].map((side) => axis_ends.map((end) => plus(end, aside, side * radius_mm)));
 }
 
 export function wireframe({ features, views, stored_views }, { centre_mm, diameter_mm }) {
@@ -53,7 +34,11 @@ export function wireframe({ features, views, stored_views }, { centre_mm, diamet
     canvas.width = canvas.clientWidth * devicePixelRatio;
     canvas.height = canvas.clientHeight * devicePixelRatio;
     const [sinA, cosA, sinE, cosE] = [Math.sin(azimuth), Math.cos(azimuth), Math.sin(elevation), Math.cos(elevation)];
-    const [right, down, eye] = [[-sinA, cosA, 0], [cosA * sinE, sinA * sinE, -cosE], [cosA * cosE, sinA * cosE, sinE]];
+    const [right, down, eye] = [
+      [-sinA, cosA, 0],
+      [cosA * sinE, sinA * sinE, -cosE],
+      [cosA * cosE, sinA * cosE, sinE],
+    ];
     const nearest = views.reduce((best, view) => (dot(view.direction, eye) > dot(best.direction, eye) ? view : best));
     const visible = new Set([...nearest.visible, ...nearest.partly_visible]);
     const scale = (0.88 * Math.min(canvas.width, canvas.height)) / diameter_mm;
@@ -67,7 +52,9 @@ export function wireframe({ features, views, stored_views }, { centre_mm, diamet
       pen.globalAlpha = nearest.partly_visible.includes(feature.id) ? 0.5 : 1;
       pen.beginPath();
       for (const stroke of strokes(feature, eye)) {
-        const pixels = stroke.map((point) => [right, down].map((axis) => dot(plus(point, centre_mm, -1), axis) * scale));
+        const pixels = stroke.map((point) =>
+          [right, down].map((axis) => dot(plus(point, centre_mm, -1), axis) * scale),
+        );
         pen.moveTo(...pixels[0]);
         for (const pixel of pixels) pen.lineTo(...pixel);
       }
@@ -75,5 +62,12 @@ export function wireframe({ features, views, stored_views }, { centre_mm, diamet
     }
   }
   new ResizeObserver(draw).observe(canvas);
-  return h("div", {}, canvas, hint(`${features.length} features in ${stored_views} stored views. Green ones are fixed, blue ones move with the view. Drag to turn.`));
+  return h(
+    "div",
+    {},
+    canvas,
+    hint(
+      `${features.length} features in ${stored_views} stored views. Green ones are fixed, blue ones move with the view. Drag to turn.`,
+    ),
+  );
 }
