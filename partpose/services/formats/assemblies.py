@@ -79,7 +79,9 @@ def _meshed(data: bytes, filename: str, deflection: float, relative: bool) -> Ge
     vertices, faces = read_glb(glb, filename) if glb else (np.zeros((0, 3)), np.zeros((0, 3), int))
     if not len(faces):
         raise InputError(f"{filename!r} holds no surface that can be read. Export the solids, all in one STEP file.")
-    return vertices * MM_PER_UNIT["m"], faces
+    corners = vertices[faces]
+    is_pinched = (corners == np.roll(corners, 1, axis=1)).all(axis=2).any(axis=1)  # by the mesher, at a cone's tip
+    return vertices * MM_PER_UNIT["m"], faces[~is_pinched]
 
 
 def _joined(bodies: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]], filename: str) -> Geometry:

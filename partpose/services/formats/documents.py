@@ -80,7 +80,7 @@ def _from_xml(element: ElementTree.Element) -> Any:
 
 
 def _from_yaml(text: str) -> Any:
-    text = re.sub(r"\A%YAML.*", "", text)  # OpenCV's `%YAML:1.0` is not YAML
+    text = re.sub(r"(?m)^%YAML.*", "", text)  # OpenCV's `%YAML:1.0` is not YAML
     depth = 0
     for event in yaml.parse(text, LOADER):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

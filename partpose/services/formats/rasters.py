@@ -9,7 +9,7 @@ import OpenEXR
 from PIL import Image, TiffImagePlugin, TiffTags
 
 from partpose.services.errors import InputError
-from partpose.services.formats import limits
+from partpose.services.formats import limits, png
 from partpose.services.formats.files import cut_short, reading
 
 PNG = b"\x89PNG\r\n\x1a\n"
@@ -23,7 +23,9 @@ def decode(data: bytes, filename: str, flags: int = cv2.IMREAD_UNCHANGED) -> np.
     """(H, W) or (H, W, channels), as stored: an orientation tag is for display, and no part of the calibration."""
     with reading(filename, "an image"):
         if data.startswith(PNG):
-            _check_png(data, filename)
+            width, height = _checked_png_size(data, filename)
+            if png.is_depth(data):
+                return png.decode_depth(data, width, height)
         elif data.startswith(TIFF):
             _check_tiff(data, filename)
         else:
@@ -34,17 +36,28 @@ def decode(data: bytes, filename: str, flags: int = cv2.IMREAD_UNCHANGED) -> np.
     return image
 
 
-def _check_png(data: bytes, filename: str) -> None:
+def _checked_png_size(data: bytes, filename: str) -> tuple[int, int]:
     width, height = struct.unpack_from(">II", data, 16)
     limits.check_pixels(filename, width * height)
     if data.rfind(b"IEND\xaeB`\x82") < 0:
         raise cut_short(filename, "the PNG's end marker is missing")
+    return width, height
+
+
+class _WholeReads(io.BytesIO):
+    """Pillow only warns of a directory that ends early, and a lost tag can change what the pixels mean."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        piece = super().read(size)
+        if len(piece) < (size or 0):
+            raise EOFError("its directory ends early")
+        return piece
 
 
 def _check_tiff(data: bytes, filename: str) -> None:
     """From the tags alone: Pillow opens no TIFF of doubles or of several float channels."""
     directory = TiffImagePlugin.ImageFileDirectory_v2(data[: 16 if b"+" in data[:4] else 8])
-    stream = io.BytesIO(data)
+    stream = _WholeReads(data)
     stream.seek(directory.next)
     directory.load(stream)
     tags = {TiffTags.lookup(tag).name: directory[tag] for tag in directory}

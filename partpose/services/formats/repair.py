@@ -11,6 +11,7 @@ from partpose.services.formats.winding import backward_faces
 from partpose.services.geometry.mesh import Mesh
 
 WELD_GAP = 1e-5  # of the diagonal: what six printed digits leave between copies of one vertex
+ROUNDING = 2e-7  # of the diagonal: a gap of one float32 step is not worth reporting
 WELD_NEIGHBOURS = 8  # copies are joined in chains, so a few each will do
 THINNEST = 1e-12  # of the diagonal squared: less area than this is a line
 
@@ -26,10 +27,12 @@ def repaired(vertices: np.ndarray, faces: np.ndarray, filename: str) -> Mesh:
     repairs = []
     partners = edge_partners(faces)
     welds = _welds(vertices, faces, partners, WELD_GAP * diagonal)
-    if welded := np.count_nonzero(welds != np.arange(len(vertices))):
+    if (welds != np.arange(len(vertices))).any():
+        moved = np.count_nonzero(np.linalg.norm(vertices[welds] - vertices, axis=1) > ROUNDING * diagonal)
         vertices, faces = _merged(vertices, welds[faces])
         partners = edge_partners(faces)
-        repairs.append(f"Closed hairline cracks by joining {welded:,} vertices to their neighbours.")
+        if moved:
+            repairs.append(f"Closed hairline cracks by joining {moved:,} vertices to their neighbours.")
     if len(faces) < listed:
         repairs.append(f"Removed {listed - len(faces):,} faces that were repeated or had no area.")
 

@@ -16,7 +16,8 @@ from partpose.services.formats.units import MM_PER_UNIT
 HEAD_LINES = 200  # titles and notes come before this line
 BLOCK_LINES = 20_000
 DELIMITERS = (";", "\t", "|", ",", None)  # None is any run of spaces; the comma is late, being a decimal mark too
-MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
+MISSING = {"", "na", "n/a", "null", "none"}
+SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 COMMENTS = ("#", "//")
 AXIS = re.compile(r"(?:(?:pos|position|point|points|coord|coordinate|p)[ _.:]?)?([xyz])(?:[ _]?(mm|cm|m|in|inch))?")
 SHORTEST_COUNTER = 8  # rows; so many steps of exactly 1 are no coordinate
@@ -60,6 +61,16 @@ def _number(cell: str) -> float | None:
         return None
 
 
+def _numeric(cells: list[str]) -> list[int]:
+    return [column for column, cell in enumerate(cells) if _number(cell) is not None]
+
+
+def _is_flawed_row(line: str, delimiter: str | None, width: int) -> bool:
+    """Shaped like the rows below it, so no title: it must be read, or refused, and not passed over."""
+    cells = _split(line, delimiter)
+    return len(cells) == width and len(_numeric(cells)) >= max(2, width - 1)
+
+
 def _named_axes(line: str, delimiter: str | None) -> tuple[list[str], dict[str, tuple[int, str | None]]]:
     """A header's names, and the column and unit of each axis among them: `x`, `//X`, `pos_x`, `X [mm]`."""
     line = re.sub(r" ?[(\[](\w+)[)\]]", r"_\1", line.lower().lstrip("#/% "))
@@ -75,16 +86,20 @@ def _layout(head: list[str], filename: str, units: str | None) -> Layout | None:
     for number, line in enumerate(head):
         for delimiter in DELIMITERS:
             cells = _split(line, delimiter)
-            numeric = [column for column, cell in enumerate(cells) if _number(cell.rstrip(",")) is not None]
             if len(_named_axes(line, delimiter)[1]) == 3:
                 header = number
                 break
-            if len(numeric) < 3 or line.lstrip().startswith(COMMENTS):
+            if len(_numeric(cells)) < 3 or line.lstrip().startswith(COMMENTS):
                 continue
+            first = number
+            while first and _is_flawed_row(head[first - 1], delimiter, len(cells)):
+                first -= 1
             if header is not None:
-                return _layout_by_header(head[header], cells, delimiter, number, filename, units)
-            if numeric[0] <= 1 and numeric[2] == numeric[0] + 2:  # after a label at most
-                return _layout_by_position(head, numeric, delimiter, number, filename)
+                return _layout_by_header(head[header], cells, delimiter, first, filename, units)
+            below = [_numeric(_split(row, delimiter)) for row in head[number + 1 :]]
+            numeric = sorted(set().union(*(row for row in below if len(row) > 2))) or _numeric(cells)
+            if set(numeric[:3]) <= set(_numeric(cells)):  # else a title that holds numbers
+                return _layout_by_position(head, numeric, delimiter, first, filename)
     if header is not None and not any(line.strip() for line in head[header + 1 :]):
         return None
     if [line.strip() for line in head if line.strip()] == ["0"]:  # a PTS file's count
@@ -101,8 +116,9 @@ def _layout_by_header(
     names, axes = next(found for d in (delimiter, *DELIMITERS) if len((found := _named_axes(header, d))[1]) == 3)
     columns = tuple(axes[axis][0] for axis in "xyz")
     width = max((column + 1 for column, cell in enumerate(cells) if cell), default=0)
-    if delimiter is None and len(names) != width and columns in [(n, n + 1, n + 2) for n in range(len(names))]:
-        columns = columns if len(cells) > columns[2] and not columns[0] else (0, 1, 2)  # prose, such as "points x y z"
+    if delimiter is None and len(names) > width and columns[1:] == (columns[0] + 1, columns[0] + 2):
+        start = max(0, columns[0] - len(names) + width)  # prose before the names, as in "columns: x y z"
+        columns = (start, start + 1, start + 2)
     elif width > len(names):
         raise InputError(
             f"Line {first_line + 1} of {filename!r} has {width} values under {len(names)} names. "
@@ -123,7 +139,7 @@ def _layout_by_position(head: list[str], numeric: list[int], delimiter: str | No
     sample = "".join(head[line:])
     if delimiter == "," and len(numeric) > 3 and "." not in sample and re.search(r",0\d", sample):
         raise InputError(f"{filename!r} uses commas both in and between numbers. Separate the columns with semicolons.")
-    columns = tuple(numeric[:4] if numeric[3:4] == [numeric[0] + 3] else numeric[:3])
+    columns = tuple(numeric[:4])
     return Layout(delimiter, columns, columns[-1] + 1, line)
 
 
@@ -170,14 +186,14 @@ class _Reader:
         """Empty for a line that holds no point."""
         layout, place = self.layout, f"Line {number} of {self.filename!r}"
         cells = _split(line, layout.delimiter)
-        is_comment = line.lstrip().startswith(COMMENTS) and cells[0].lower() not in MISSING
+        is_comment = line.lstrip().startswith(COMMENTS) and not SPREADSHEET_ERROR.fullmatch(cells[0])
         if not any(cells) or is_comment or self._took_count(line):
             return []
         if len(cells) < layout.width:
             raise InputError(f"{place} has only {len(cells)} of {layout.width} values. Is the file cut short?")
         row = []
         for cell in (cells[column] for column in layout.columns):
-            value = np.nan if cell.lower() in MISSING else _number(cell)
+            value = np.nan if cell.lower() in MISSING or SPREADSHEET_ERROR.fullmatch(cell) else _number(cell)
             if value is None and len(_named_axes(line, layout.delimiter)[1]) == 3:  # files joined with their headers
                 return []
             if value is None:

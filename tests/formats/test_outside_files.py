@@ -1,0 +1,92 @@
+"""Files that other programs wrote, against the values in their manifest."""
+
+import json
+
+import numpy as np
+import pytest
+import trimesh
+
+from partpose.services.errors import InputError
+from partpose.services.formats import rasters
+from partpose.services.formats.calibrations import read_calibration
+from partpose.services.formats.meshes import read_mesh
+from partpose.services.formats.scans import read_scan
+from partpose.services.geometry.camera import Camera
+
+
+@pytest.fixture
+def entries(test_data):
+    manifest = json.loads((test_data / "formats/manifest.json").read_text())
+
+    def of(kind):
+        found = [entry for entry in manifest if entry["file"].startswith(kind)]
+        assert found
+        return [(e["file"], (test_data / "formats" / e["file"]).read_bytes(), e["expected"]) for e in found]
+
+    return of
+
+
+def test_meshes(entries):
+    for name, data, expected in entries("mesh"):
+        mesh, is_step = read_mesh(data, name, "mm"), "brep_volume_mm3" in expected
+        scale = 25.4 if expected.get("file_unit") == "inch" and not is_step else 1
+        box = np.array([mesh.vertices.min(0), mesh.vertices.max(0)]) / scale
+        np.testing.assert_allclose(box, expected["bbox"], atol=0.05 if is_step else 2e-5, err_msg=name)
+        assert mesh.areas.sum() / scale**2 == pytest.approx(expected["area"], rel=2e-3 if is_step else 2e-5), name
+        solid = trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
+        assert solid.is_watertight == expected["watertight"] and solid.volume > 0, name
+        if is_step:
+            assert solid.volume == pytest.approx(expected["brep_volume_mm3"], rel=2e-3), name
+        else:
+            assert len(mesh.faces) == expected["triangles"], name
+        holes = [f"open along {expected['open_edges']} edges" in note for note in mesh.repairs]
+        assert holes == ([] if expected["watertight"] else [True]), name
+
+
+def test_clouds(entries):
+    for name, data, expected in entries("cloud"):
+        points = read_scan(data, name, units="m").points
+        assert len(points) == expected["finite_points"], name
+        np.testing.assert_allclose([points.min(0), points.max(0)], np.array(expected["bbox"]) * 1000, 0, 2e-3)
+
+
+def test_depth_images(entries):
+    for name, data, expected in entries("depth"):
+        raw = (rasters.decode_exr if name.endswith("exr") else rasters.decode)(data, name).astype(float)
+        raw = raw if raw.ndim == 2 else raw[..., 0]
+        values = raw[np.isfinite(raw) & (raw > 0)]
+        found = [list(raw.shape), len(values), values.min(), np.median(values), values.max()]
+        assert found == [expected[key] for key in ("shape", "positive_finite", "min", "median", "max")], name
+        units, scale = ("m", 1000) if expected["min"] < 10 else ("mm", 1)
+        depth = read_scan(data, name, Camera.centred(*raw.shape[::-1], 500), units, 1).depth
+        np.testing.assert_allclose(depth[depth > 0], values[~np.isin(values, (65504, 65535))] * scale, rtol=1e-6)
+
+
+def test_calibrations(entries):
+    def read(*names, units=None):
+        files = [entry for name in names for entry in entries(f"calibration/{name}")]
+        expected = {key: value for *_, values in files for key, value in values.items()}
+        return read_calibration([file[:2] for file in files], units), expected
+
+    def check_lens(camera, expected):
+        assert camera.lens == tuple(expected[key] for key in ("fx", "fy", "cx", "cy"))
+        assert [camera.width, camera.height] == (expected.get("size") or [expected["width"], expected["height"]])
+        assert camera.D[:4].tolist() == expected.get("D", [0] * 4)[:4]
+
+    def check_rig(rig, expected, names, scale):
+        motion = rig.T_right_left
+        found = rig.left.K, rig.left.D, rig.right.K, rig.right.D, motion[:3, :3], motion[:3, 3] / scale
+        for value, name in zip(found, names, strict=True):
+            np.testing.assert_allclose(value.ravel()[: np.size(expected[name])], np.ravel(expected[name]), atol=1e-9)
+
+    check_lens(*read("cdff_camera_info"))
+    check_lens(*read("open3d"))
+    check_rig(*read("opencv_intrinsic", "opencv_extrinsic", units="inch"), ("M1", "D1", "M2", "D2", "R", "T"), 25.4)
+    names = [f"{name}_{side}" for side in "12" for name in ("camera_matrix", "distortion_coefficients")]
+    check_rig(*read("cdff_tisc", units="m"), [*names, "rotation_matrix", "translation_coefficients"], 1000)
+    rig, expected = read("kalibr")
+    check_lens(rig.left, expected["cam0"])
+    check_lens(rig.right, expected["cam1"])
+    np.testing.assert_allclose(rig.T_right_left[:3] / (1, 1, 1, 1000), expected["T_cam1_cam0"][:3], atol=1e-9)
+    with pytest.raises(InputError, match="equidistant"):
+        read("cdff_d_calibVI")
