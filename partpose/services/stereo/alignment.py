@@ -6,11 +6,13 @@ from partpose.services.geometry.solver import add_row, lorentzian_weight, take_s
 from partpose.services.jit import kernel
 from partpose.services.stereo.edges import NX, NY, X, Y
 from partpose.services.stereo.projection import NU, NV, PIXELS, SHARP, Eye, U, V, Wire, arm_and_push, in_view, project
+from partpose.services.stereo.stencils import NOBODY, Cover, hide_rows
 
 PULL_COSINE = 0.9  # an edge pulls a sample if they run within 25 degrees
 FIT_COSINE = 0.96  # and supports it within 16
 FIT_PX = 2.0  # the most that a lateral shift will make up
 LEAST_REACH_PX = 3.0
+PAD_PX = 60.0  # a sliver of a part finds edges anywhere
 CLAIMED_WORTH = 0.25  # parts that touch share an edge
 
 
@@ -41,15 +43,18 @@ def nearest_edges(rows: np.ndarray, eye: Eye, reach: float, cosine: float) -> tu
 
 
 @kernel
-def align(wire: Wire, eyes: tuple[Eye, Eye], poses: np.ndarray, reaches: np.ndarray, count: int) -> None:
+def align(
+    wire: Wire, eyes: tuple[Eye, Eye], poses: np.ndarray, reaches: np.ndarray, count: int, cover: Cover, own: int
+) -> None:
     """Move (N, 4, 4) poses in place: a round on `count` samples per image for each reach, a share of the part's size."""
     system = np.zeros((6, 7))
     for T in poses:
         for share in reaches:
             reach = max(share * min(wire.diameter / max(T[2, 3], 1e-6), 1.0) * eyes[0].lens[0], LEAST_REACH_PX)
             system[:] = 0
-            for eye in eyes:
+            for side, eye in enumerate(eyes):
                 rows = project(wire, in_view(wire, eye, T)[:count], eye, T, SHARP)
+                hide_rows(rows, cover, side, own, wire.diameter)
                 found, offsets = nearest_edges(rows, eye, reach, PULL_COSINE)
                 for n in range(len(rows)):
                     if found[n] >= 0:
@@ -61,23 +66,24 @@ def align(wire: Wire, eyes: tuple[Eye, Eye], poses: np.ndarray, reaches: np.ndar
 
 
 @kernel
-def support(wire: Wire, eyes: tuple[Eye, Eye], poses: np.ndarray, count: int, claims: np.ndarray) -> np.ndarray:
+def support(wire: Wire, eyes: tuple[Eye, Eye], poses: np.ndarray, count: int, cover: Cover, own: int) -> np.ndarray:
     """(N, 2) for each pose: the share of its wireframe that lies on edges, and its length in pixels in both images.
 
-    `claims` is (2, points): an edge point that another part has claimed counts for little.
+    What the cover's parts other than `own` hide is left out, and the edge points that they claim count for little.
     """
-    supports = np.zeros((len(poses), 2))
+    supports, claims = np.zeros((len(poses), 2)), cover.claims
     for p in range(len(poses)):
         on, total = 0.0, 0.0
         for side, eye in enumerate(eyes):
             seen = in_view(wire, eye, poses[p])
             rows = project(wire, seen[:count], eye, poses[p], SHARP)
+            hide_rows(rows, cover, side, own, wire.diameter)
             found, offsets = nearest_edges(rows, eye, FIT_PX, FIT_COSINE)
             for n in range(len(rows)):
                 pixels = rows[n, PIXELS] * len(seen) / len(rows)
                 total += pixels
                 if found[n] >= 0:
-                    worth = CLAIMED_WORTH if claims[side, found[n]] else 1.0
+                    worth = 1.0 if claims[side, found[n]] in (NOBODY, own) else CLAIMED_WORTH
                     on += pixels * worth * max(1 - 0.7 * (offsets[n] / FIT_PX) ** 2, 0.0)
-        supports[p, 0], supports[p, 1] = on / max(total, 1e-9), total
+        supports[p, 0], supports[p, 1] = on / (total + PAD_PX), total
     return supports

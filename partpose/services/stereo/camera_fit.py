@@ -11,13 +11,20 @@ import numpy as np
 from partpose.services.geometry.camera import Camera, StereoRig
 from partpose.services.geometry.poses import invert, turn
 from partpose.services.jit import parallel
+from partpose.services.results import LIST_SCORE
+from partpose.services.stereo.alignment import align
 from partpose.services.stereo.candidates import Candidate, refine
+from partpose.services.stereo.fitting import LOOSE_PX
 from partpose.services.stereo.projection import ARM, GROUP, NU, NV, PUSH, ROUNDING, U, V
 from partpose.services.stereo.scene import Sight
+from partpose.services.stereo.stencils import NOBODY
 
 AIM_SIGMA = np.radians(0.3)  # what a bump or a warm day does to a rig
 FOCAL_SIGMA = 0.002  # as a share; and to a lens
 ROUNDS = 5
+SIZE_REACHES = np.array([0.02, 0.015, 0.01])  # the quick alignment has no shifts, so it goes by size
+LEAST_DRIFT_PX = 1.0
+DRIFT_GAIN = 0.06  # of the edges found: what a drift must add to be believed
 
 
 def refine_rig(rig: StereoRig, sight: Sight, parts: Sequence[Candidate]) -> StereoRig:
@@ -32,8 +39,33 @@ def refine_rig(rig: StereoRig, sight: Sight, parts: Sequence[Candidate]) -> Ster
     return StereoRig(_zoomed(rig.left, change[3]), _zoomed(rig.right, change[4]), moved.T_right_left)
 
 
+def allow_for_drift(parts: list[Candidate], sight: Sight) -> list[Candidate]:
+    """The parts again, with their disparities loosely held, if the likeliest fits clearly better so.
+
+    A right camera that has turned a little adds to every disparity. Depth then follows from the parts' known size.
+    """
+    best = max(parts, key=lambda part: part.score * part.gain, default=None)
+    if best is None or best.score < LIST_SCORE or sight.matches is None:
+        return parts
+
+    def loosened(part: Candidate) -> Candidate:
+        like, T = part.fit._replace(rounding=0.0, drift=0.0, looseness=LOOSE_PX), part.T[None].copy()
+        align(part.model.wire, sight.eyes, T, SIZE_REACHES, 100, sight.bare, NOBODY)
+        first = refine(part.model, T[0], sight, sight.bare, like=like)
+        return refine(part.model, first.T, sight, sight.bare, like=first.fit)
+
+    tight, loose = parallel(
+        lambda how: how(best), (lambda part: refine(part.model, part.T, sight, sight.bare, like=part.fit), loosened)
+    )
+    if abs(loose.fit.drift) < LEAST_DRIFT_PX or loose.gain < tight.gain + DRIFT_GAIN * tight.evidence.own.found:
+        return parts
+    return parallel(loosened, parts)
+
+
 def _refitted(parts: Sequence[Candidate], sight: Sight) -> list[Candidate]:
-    return parallel(lambda part: refine(part.model, part.T, sight, sight.bare, rounding=part.fit.rounding), parts)
+    return parallel(
+        lambda part: refine(part.model, part.T, sight, sight.bare, like=part.fit._replace(drift=0.0)), parts
+    )
 
 
 def _zoomed(camera: Camera, share: float) -> Camera:
@@ -59,7 +91,9 @@ def _camera_equations(part: Candidate, sight: Sight) -> np.ndarray:
     zoom = ((rows[:, [U, V]] - centres) * rows[:, [NU, NV]]).sum(axis=1)
     _, firsts, groups = np.unique(rows[:, GROUP], return_index=True, return_inverse=True)
     own = np.column_stack([push, np.cross(arm, push), rows[:, ROUNDING], np.eye(len(firsts))[groups]])
-    shared = np.column_stack([aim * right[:, None], zoom * ~right, zoom * right, -(fit.misses + fit.shifts)[used]])
+    drift = fit.drift * right * (rows[:, [NU, NV]] @ T_right_left[:2, 3]) / np.linalg.norm(T_right_left[:2, 3])
+    residual = -(fit.misses + fit.shifts)[used] - drift
+    shared = np.column_stack([aim * right[:, None], zoom * ~right, zoom * right, residual])
     shifts = fit.sigmas[used][firsts] ** 2 + fit.shifts[used][firsts] ** 2 / 4
     prior = np.diag([1e-6] * 6 + [part.model.wire.rounding[1] ** -2, *(1 / shifts)])
     coupling = (own.T * weights) @ shared

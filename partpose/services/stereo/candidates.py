@@ -7,7 +7,7 @@ import numpy as np
 from partpose.services.stereo import stencils
 from partpose.services.stereo.crowding import choose_samples
 from partpose.services.stereo.evidence import Strays, strays, tally
-from partpose.services.stereo.fitting import RIDGE_PX, Fit, fit
+from partpose.services.stereo.fitting import RIDGE_PX, TIGHT_PX, Fit, fit
 from partpose.services.stereo.model import StereoModel
 from partpose.services.stereo.projection import PIXELS
 from partpose.services.stereo.scene import Sight
@@ -29,6 +29,7 @@ class Candidate:
     model: StereoModel
     T: np.ndarray  # T_camera_part
     fit: Fit
+    pixels: np.ndarray  # the length of edge that each of the fit's rows stands for
     evidence: Evidence
     explained: np.ndarray  # booleans for the left image's edge points
     stencil: Stencil  # in the left image
@@ -48,33 +49,37 @@ def refine(
     sight: Sight,
     cover: Cover,
     own: int = NOBODY,
-    rounding: float | None = None,
+    like: Fit | None = None,
     fully: bool = False,
     shifting: bool = True,
 ) -> Candidate:
-    """Fit a pose, leaving out what the cover's parts other than `own` hide, and gather the evidence."""
+    """Fit a pose, leaving out what the cover's parts other than `own` hide, and gather the evidence.
+
+    The edge radius and the drift start from those of the fit that it is `like`.
+    """
     wire, T, left = model.wire, np.array(T, float, order="C"), sight.eyes[0]
-    rounding = (wire.rounding[0] if rounding is None else rounding) * shifting
+    start = (like.rounding, like.drift, like.looseness) if like else (wire.rounding[0] * shifting, 0.0, TIGHT_PX)
     widths, count = (LAST_WIDTHS, LAST_SAMPLES) if fully else (FIRST_WIDTHS, FIRST_SAMPLES)
-    chosen, slack, stands_for, in_view = choose_samples(wire, sight.eyes, T, rounding, cover, own, count)
-    fitted = fit(wire, sight.eyes, T, chosen, slack, rounding, widths, shifting)
+    chosen, slack, stands_for, in_view = choose_samples(wire, sight.eyes, T, start[0], cover, own, count)
+    fitted = fit(wire, sight.eyes, T, chosen, slack, start, widths, shifting)
 
     distance, focal = max(float(T[2, 3]), wire.diameter / 2), left.lens[0]
-    tolerance = DEPTH_TOLERANCE_PX * distance**2 / (focal * sight.baseline) + 0.01 * wire.diameter
+    tolerance = (DEPTH_TOLERANCE_PX + abs(fitted.drift)) * distance**2 / (focal * sight.baseline) + 0.01 * wire.diameter
     stencil = stencils.draw(model.shell.vertices, model.shell.faces, left, T)
     explained = stencils.explained_points(wire, left, T, fitted.rounding)
     places = stencils.places(left.points, sight.depths, stencil, tolerance)
     others, occluders = strays(left, sight.depths, explained, places, cover.claims[0], own)
     reach = OCCLUDER_REACH * wire.diameter * focal / distance
-    edges = tally(wire, fitted, fitted.rows[:, PIXELS] * stands_for, occluders, reach)
+    pixels = fitted.rows[:, PIXELS] * stands_for
+    edges = tally(wire, fitted, pixels, occluders, reach)
     expected = edges.found + edges.missing_outline + edges.missing_creases
     printed = _printed(others, expected, places, explained, sight, wire.diameter)
-    return Candidate(model, T, fitted, Evidence(edges, others, in_view, printed), explained, stencil)
+    return Candidate(model, T, fitted, pixels, Evidence(edges, others, in_view, printed), explained, stencil)
 
 
 def refine_fully(start: Candidate, sight: Sight, cover: Cover, own: int = NOBODY) -> Candidate:
     """Carry a first fit on, with all samples."""
-    return refine(start.model, start.T, sight, cover, own, start.fit.rounding, fully=True)
+    return refine(start.model, start.T, sight, cover, own, start.fit, fully=True)
 
 
 def believe(candidate: Candidate, sight: Sight, cover: Cover, number: int) -> None:

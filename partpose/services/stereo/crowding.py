@@ -19,14 +19,13 @@ from partpose.services.stereo.projection import (
     in_view,
     project,
 )
-from partpose.services.stereo.stencils import Cover, hidden_rows
+from partpose.services.stereo.stencils import Cover, hide_rows
 from partpose.services.stereo.wireframe import LENGTH, SPAN
 
 SMALLEST_PX = 4.0  # a shorter feature is all corner
 MERGE_PX = 2.0  # the edge filter cannot part two edges nearer than this
 CROWD_PX = 3.0  # and up to here each disturbs the other's place
 PARALLEL = 0.9
-HIDING = 0.02  # of the diameter: how far in front another part must be to hide an edge
 CELLS = 128  # along each side of the hash grid, which wraps around
 
 
@@ -78,11 +77,12 @@ def choose_samples(
     for side, eye in enumerate(eyes):
         seen = in_view(wire, eye, T)
         rows = project(wire, seen, eye, T, rounding)
-        (kept, slack), hidden = resolved(wire, rows), hidden_rows(rows, cover, side, own, HIDING * wire.diameter)
+        kept, slack = resolved(wire, rows)
+        hide_rows(rows, cover, side, own, wire.diameter)
         first, free, (height, width) = taken, 0, eye.inside.shape
         for n in range(len(rows)):
             whole += kept[n] or not (0 < rows[n, U] < width and 0 < rows[n, V] < height)
-            if kept[n] and not hidden[n]:
+            if kept[n] and rows[n, PIXELS] > 0:
                 free += 1
                 if free <= count:
                     chosen[taken], slacks[taken], taken = seen[n], slack[n], taken + 1

@@ -14,6 +14,7 @@ from partpose.services.stereo.configurations import match_configurations, observ
 from partpose.services.stereo.edges import STRENGTH
 from partpose.services.stereo.model import VOTE_STEP, StereoModel
 from partpose.services.stereo.scene import Sight
+from partpose.services.stereo.stencils import NOBODY, Cover
 
 SIZE_RATIO = 2.4  # parts within this of each other in size share their samples of the scene
 MOST_SAMPLES = 2500
@@ -36,19 +37,19 @@ class Hypothesis:
 
 
 def from_configurations(
-    sight: Sight, models: Sequence[StereoModel], free: np.ndarray, claims: np.ndarray
+    sight: Sight, models: Sequence[StereoModel], free: np.ndarray, cover: Cover
 ) -> list[Hypothesis]:
     """Hypotheses from the lines and circles whose edge points are `free`."""
     observed = observed_primitives(sight.primitives, free)
 
     def propose(model: StereoModel) -> list[Hypothesis]:
         poses = match_configurations(observed, *model.primitives, model.wire.diameter)
-        return _sift(model, poses, sight, claims, len(models))
+        return _sift(model, poses, sight, cover, len(models))
 
     return [hypothesis for some in parallel(propose, models) for hypothesis in some]
 
 
-def from_votes(sight: Sight, models: Sequence[StereoModel], free: np.ndarray, claims: np.ndarray) -> list[Hypothesis]:
+def from_votes(sight: Sight, models: Sequence[StereoModel], free: np.ndarray, cover: Cover) -> list[Hypothesis]:
     """Hypotheses from the `free` edge points, the strongest and straightest first."""
     found, left = sight.primitives, sight.eyes[0]
     rank = np.minimum(left.points[:, STRENGTH] / left.noise, 12).astype(np.int8)
@@ -64,19 +65,19 @@ def from_votes(sight: Sight, models: Sequence[StereoModel], free: np.ndarray, cl
     def propose(job: tuple[StereoModel, voting.Pairs]) -> list[Hypothesis]:
         poses, votes = voting.vote(job[0].table, job[1], PEAKS)
         order = np.argsort(-votes.ravel(), kind="stable")[: np.count_nonzero(votes)]
-        return _sift(job[0], poses.reshape(-1, 4, 4)[order], sight, claims, len(models))
+        return _sift(job[0], poses.reshape(-1, 4, 4)[order], sight, cover, len(models))
 
     return [hypothesis for some in parallel(propose, jobs) for hypothesis in some]
 
 
-def _sift(model: StereoModel, poses: np.ndarray, sight: Sight, claims: np.ndarray, models: int) -> list[Hypothesis]:
+def _sift(model: StereoModel, poses: np.ndarray, sight: Sight, cover: Cover, models: int) -> list[Hypothesis]:
     """Align (N, 4, 4) poses in stages, keeping fewer each time."""
     limit, none, effort = SAME_PLACE * model.wire.diameter, poses[:0], max(1.0, SHARED_EFFORT / models)
     for most, count, reaches in STAGES:
         poses = poses[: int(3 * most * effort)]
         poses = poses[distinct(model.probes, poses, none, limit)][: int(most * effort)]
-        align(model.wire, sight.eyes, poses, reaches, count)
-        shares, lengths = support(model.wire, sight.eyes, poses, 2 * count, claims).T
+        align(model.wire, sight.eyes, poses, reaches, count, cover, NOBODY)
+        shares, lengths = support(model.wire, sight.eyes, poses, 2 * count, cover, NOBODY).T
         merits = shares**2 * np.sqrt(lengths)
         order = np.argsort(-merits, kind="stable")
         poses, shares, merits = poses[order], shares[order], merits[order]

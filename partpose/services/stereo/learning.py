@@ -11,11 +11,11 @@ from partpose.services.matching.sameness import same_place
 from partpose.services.results import LIST_SCORE
 from partpose.services.stereo import wireframe as columns
 from partpose.services.stereo.candidates import Candidate
-from partpose.services.stereo.fitting import CREASE_SHARE, SHIFT_PX
 from partpose.services.stereo.localization import locate
 from partpose.services.stereo.model import StereoModel, View
 from partpose.services.stereo.projection import ARM, GROUP, GROUPS_PER_FEATURE, PUSH, SCALE, Wire
 from partpose.services.stereo.scene import look
+from partpose.services.stereo.shifts import CREASE_SHARE, SHIFT_PX
 from partpose.services.stereo.verification import check_features
 
 FARTHEST = 0.15  # of the diameter: a confirmed pose further than this from its edges was confirmed wrongly

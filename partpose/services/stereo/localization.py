@@ -10,11 +10,12 @@ from partpose.services.jit import parallel
 from partpose.services.matching.sameness import distinct, same_place
 from partpose.services.results import Search
 from partpose.services.stereo.alignment import align, support
+from partpose.services.stereo.camera_fit import allow_for_drift
 from partpose.services.stereo.candidates import Candidate, believe, refine, refine_fully
 from partpose.services.stereo.model import StereoModel
 from partpose.services.stereo.scene import Sight
-from partpose.services.stereo.selection import HIDES, SHARED_EDGES, Verdict, same_pick, settle
-from partpose.services.stereo.stencils import Cover
+from partpose.services.stereo.selection import HIDES, Verdict, same_pick, settle, share_edges
+from partpose.services.stereo.stencils import NOBODY, Cover
 
 NUDGE, NUDGE_TURN = 0.08, np.radians(9)  # edges pull only from nearby, so the fit starts all round the given pose
 REACHES = np.array([0.1, 0.08, 0.06, 0.04, 0.03, 0.02, 0.01, 0.01])
@@ -33,9 +34,9 @@ def locate(model: StereoModel, T_start: np.ndarray, sight: Sight) -> Candidate:
     poses = np.array([start] * (2 * len(steps)))
     poses[: len(steps), :3, 3] += steps * NUDGE * size
     poses[len(steps) :] = [turn(step * NUDGE_TURN, start[:3, 3]) @ start for step in steps]
-    align(model.wire, sight.eyes, poses, REACHES, SAMPLES)
+    align(model.wire, sight.eyes, poses, REACHES, SAMPLES, sight.bare, NOBODY)
     poses = poses[
-        np.argsort(-support(model.wire, sight.eyes, poses, 4 * SAMPLES, sight.bare.claims)[:, 0], kind="stable")
+        np.argsort(-support(model.wire, sight.eyes, poses, 4 * SAMPLES, sight.bare, NOBODY)[:, 0], kind="stable")
     ]
     poses = poses[[same_place(model.probes, T, start, FARTHEST * size) for T in poses]]
     poses = poses[distinct(model.probes, poses, poses[:0], SAME_FIT * size)]
@@ -54,10 +55,11 @@ def localize_all(
     The start has chosen between near twins, so a twin is a rival only if the images clearly prefer it.
     """
     found = parallel(lambda start: None if search.expired() else locate(*start, sight), starts)
-    cover = Cover.empty(sight.eyes)
+    drifted = iter(allow_for_drift([candidate for candidate in found if candidate], sight))
+    found, cover = [candidate and next(drifted) for candidate in found], Cover.empty(sight.eyes)
     believed: list[Candidate] = []
     for number, candidate in enumerate(found, 1):
-        if candidate and candidate.score >= HIDES and not any(_one_thing(candidate, other) for other in believed):
+        if candidate and candidate.score >= HIDES and not any(share_edges(candidate, other) for other in believed):
             believe(candidate, sight, cover, number)
             believed.append(candidate)
 
@@ -65,17 +67,12 @@ def localize_all(
         candidate = found[number - 1]
         if candidate is None:
             return None
-        own = next((found.index(other) + 1 for other in believed if _one_thing(candidate, other)), number)
+        own = next((found.index(other) + 1 for other in believed if share_edges(candidate, other)), number)
         fitted = refine_fully(candidate, sight, cover, own)
         best, rivals = settle(fitted, [], sight, cover, own)
         return Verdict(fitted, [] if any(same_pick(fitted, other) for other in (best, *rivals)) else [best])
 
     return parallel(judge, range(1, len(starts) + 1))
-
-
-def _one_thing(a: Candidate, b: Candidate) -> bool:
-    shared = np.count_nonzero(a.explained & b.explained)
-    return bool(shared > SHARED_EDGES * min(np.count_nonzero(a.explained), np.count_nonzero(b.explained)))
 
 
 def vacancy(model: StereoModel, T_start: np.ndarray, found: Candidate, sight: Sight) -> float:

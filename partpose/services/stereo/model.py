@@ -28,6 +28,7 @@ MOST_TRIANGLES = 40_000  # a larger mesh keeps its creases, and has its curved f
 HIDING_TRIANGLES = 8_000  # enough to tell what hides what
 DRAWN_TRIANGLES = 2_000  # and to tell, job by job, what lies within a part's outline
 ROUNDING_SHARE = 0.01  # of the diameter: how round a real part's edges may well be, whatever its CAD model says
+ROUNDING_MM = 1.2  # and at most: a larger radius would have been drawn
 VOTE_STEP = 0.045  # of the diameter
 VOTE_COSINE = 0.85  # tangents that differ more are separate samples
 MOST_VOTERS = 450
@@ -91,7 +92,7 @@ def train(part: Part, views: Sequence[View] = ()) -> StereoModel:
     shell = lighter(coarse, HIDING_TRIANGLES)
     seen = see_all(shell, samples, part.diameter)
     starts = np.cumsum([0, *map(len, seen)])
-    rounding = (0.0, ROUNDING_SHARE * part.diameter)
+    rounding = (0.0, min(ROUNDING_SHARE * part.diameter, ROUNDING_MM))
     wire = Wire(samples, features, starts, np.concatenate(seen), view_lookup(VIEWS), part.diameter, rounding)
     model = StereoModel(part, wire, _vote_table(part, wire), make_solid(shell), lighter(shell, DRAWN_TRIANGLES))
     if views:

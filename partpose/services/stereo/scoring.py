@@ -13,22 +13,24 @@ from partpose.services.stereo.evidence import Strays, Tally
 CUES = {
     "length": (0.7, 0.70),
     "missing_outline": (-1.0, -1.00),
-    "missing_creases": (-1.0, -4.89),
+    "missing_creases": (-1.0, -1.00),
     "excused": (1.0, 1.00),
-    "features_found": (1.0, 8.71),
-    "weakest_way": (1.0, 12.00),
-    "weaker_image": (1.0, 2.12),
+    "features_found": (1.0, 14.33),
+    "weakest_way": (1.0, 10.28),
+    "weaker_image": (1.0, 1.00),
     "strain": (-1.0, -1.00),
     "scatter": (-1.0, -1.00),
-    "on_surface": (-3.0, -3.00),
+    "on_surface": (-3.0, -4.59),
     "behind": (-6.0, -6.00),
     "unplaced": (-2.0, -2.00),
     "overrun": (-4.0, -4.00),
     "borrowed": (-2.0, -2.00),
     "in_view": (1.5, 1.50),
-    "constant": (0.0, -13.10),
+    "patterned": (2.5, 2.50),
+    "constant": (0.0, -15.24),
 }
 WEIGHTS = np.array([weight for _, weight in CUES.values()])
+STRAIN_WORTH = 0.15
 PAD_PX = 50.0  # added to every length that others are measured against: a few pixels prove nothing
 
 
@@ -46,6 +48,11 @@ class Evidence:
     @property
     def stray(self) -> float:
         return self.strays.behind + (0 if self.printed else self.strays.on_surface + self.strays.unplaced)
+
+    @property
+    def strain(self) -> float:
+        """What the shifts cost, as a length of edge."""
+        return STRAIN_WORTH * self.own.strain * self.own.found
 
     @cached_property
     def cues(self) -> list[float]:
@@ -70,6 +77,7 @@ class Evidence:
             own.scatter,
             *(length / (length + found) for length in against),
             self.in_view,
+            self.printed,
             1.0,
         ]
 
@@ -82,5 +90,5 @@ class Evidence:
         """Pixels of edge that it explains, less those that speak against it: what decides between two that conflict."""
         own, strays = self.own, self.strays
         lacking = 0.7 * own.missing_outline + 0.4 * own.missing_creases - 0.3 * own.excused
-        found = own.found * (1 - 0.15 * own.strain) - 0.5 * strays.borrowed + self.printed * strays.on_surface
+        found = own.found - self.strain - 0.5 * strays.borrowed + self.printed * strays.on_surface
         return found - lacking - 0.6 * self.stray - strays.behind - strays.overrun * (not self.printed)

@@ -17,7 +17,7 @@ from partpose.services.stereo.scene import Sight
 from partpose.services.stereo.stencils import NOBODY, Cover
 from partpose.services.stopwatch import Stopwatch
 
-Source = Callable[[Sight, Sequence[StereoModel], np.ndarray, np.ndarray], list[Hypothesis]]
+Source = Callable[[Sight, Sequence[StereoModel], np.ndarray, Cover], list[Hypothesis]]
 
 MOST_VOTES = 2
 BATCH = 6  # fitted side by side; fixed, so that the answer does not depend on the number of threads
@@ -60,7 +60,7 @@ class Pool:
         if not models or self.search.expired():
             return False
         free = self._in_region & (self.cover.claims[0, : len(self._in_region)] == NOBODY)
-        queue = sorted(source(self.sight, models, free, self.cover.claims), key=lambda h: h.merit)
+        queue = sorted(source(self.sight, models, free, self.cover), key=lambda h: h.merit)
         self.stats["hypotheses"] += len(queue)
         idle = 0
         for _ in range(MOST_BATCHES):
@@ -83,7 +83,7 @@ class Pool:
             wire, limit = h.model.wire, SAME_FIT * h.model.wire.diameter
             if any(np.linalg.norm(h.T[:2, 3] - other.T[:2, 3]) < 0.3 * wire.diameter for other in batch):
                 waiting.append(h)
-            elif support(wire, self.sight.eyes, h.T[None], 140, self.cover.claims)[0, 0] < STILL_SUPPORTED * h.share:
+            elif support(wire, self.sight.eyes, h.T[None], 140, self.cover, NOBODY)[0, 0] < STILL_SUPPORTED * h.share:
                 self.passed_over.append(h)
             elif not any(old.model is h.model and same_place(h.model.probes, h.T, old.T, limit) for old in self._tried):
                 batch.append(h)

@@ -15,6 +15,7 @@ BESIDE_PX = 4.0  # a blunt edge shows as a pair of edges, or a highlight, this n
 BESIDE_COSINE = 0.75
 ON_SURFACE, IN_FRONT, BEHIND, UNPLACED, OUTSIDE = range(5)
 NOBODY = 0
+HIDING = 0.02  # of a part's diameter: how far in front another must be to hide it
 
 
 class Stencil(NamedTuple):
@@ -81,14 +82,14 @@ def paint(cover: Cover, side: int, stencil: Stencil, owner: int) -> None:
 
 
 @kernel
-def hidden_rows(rows: np.ndarray, cover: Cover, side: int, own: int, tolerance: float) -> np.ndarray:
-    """(N,) which rows lie behind a part other than `own`."""
-    hidden, depth, owners = np.zeros(len(rows), np.bool_), cover.depths[side], cover.owners[side]
+def hide_rows(rows: np.ndarray, cover: Cover, side: int, own: int, diameter: float) -> None:
+    """Blank the rows that lie behind a part other than `own`."""
+    depth, owners = cover.depths, cover.owners
     for n in range(len(rows)):
         if rows[n, PIXELS] > 0:
             v, u = int(rows[n, V] / CELL_PX + 0.5), int(rows[n, U] / CELL_PX + 0.5)
-            hidden[n] = owners[v, u] != NOBODY and owners[v, u] != own and depth[v, u] < rows[n, DEPTH] - tolerance
-    return hidden
+            if owners[side, v, u] not in (NOBODY, own) and depth[side, v, u] < rows[n, DEPTH] - HIDING * diameter:
+                rows[n, PIXELS] = 0
 
 
 @kernel

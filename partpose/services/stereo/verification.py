@@ -88,6 +88,7 @@ def _report(candidate: Candidate, tests: FeatureTests) -> dict[str, Any]:
         "overrunning_edges_px": round(evidence.strays.overrun),
         "patterned": evidence.printed,
         "edge_radius_mm": round(candidate.fit.rounding, 2),
+        "disparity_drift_px": round(candidate.fit.drift, 2),
         "features": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
     }
 
