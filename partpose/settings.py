@@ -18,14 +18,14 @@ class Settings(BaseSettings):
     broker_url: str | None = None
     admin_keys: Digests = ""
     cell_keys: Digests = ""
-    workers: int = Field(1, ge=1)  # recognition processes
-    threads: int | None = Field(None, ge=1)  # of each; by default they share out the cores
-    max_body_mb: float = Field(1000, gt=0, le=1000)  # both databases stop at 1 GB for one value
-    max_queued: int = Field(1000, ge=1)
-    replay_cache_mb: float = Field(2000, ge=0)
-    model_cache_mb: float = Field(2000, ge=0)
-    time_limit_s: float = Field(120, gt=0)
-    training_time_limit_s: float = Field(900, gt=0)  # for one step, such as one model's priors
+    workers: int = Field(default=1, ge=1)  # recognition processes
+    threads: int | None = Field(default=None, ge=1)  # of each; by default they share out the cores
+    max_body_mb: float = Field(default=1000, gt=0, le=1000)  # both databases stop at 1 GB for one value
+    max_queued: int = Field(default=1000, ge=1)
+    replay_cache_mb: float = Field(default=2000, ge=0)
+    model_cache_mb: float = Field(default=2000, ge=0)
+    time_limit_s: float = Field(default=120, gt=0)
+    training_time_limit_s: float = Field(default=900, gt=0)  # for one step, such as one model's priors
     log_format: Literal["text", "json"] = "text"
 
     @property

@@ -52,4 +52,5 @@ def start_server(tmp_path):
 
     yield start
     for each in started:
-        each.stop()
+        each.http.close()
+        each.kill()

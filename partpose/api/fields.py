@@ -16,15 +16,22 @@ MOUNTS = ("T_base_camera", "T_flange_camera")
 
 Units = Literal["mm", "cm", "m", "inch"]
 Native = Annotated[dict[str, Any], AfterValidator(lambda calibration: to_native(from_native(calibration)))]
-CalibrationFiles = Annotated[
-    list[Upload] | None, Field(max_length=2, description="One file, or two where the tool writes two.")
-]
+
+
+def _as_files(sent: list[str | Sent]) -> list[str | Sent]:
+    """The native form may also come as text."""
+    return [Sent("calibration.json", s.encode()) if isinstance(s, str) and s.startswith("{") else s for s in sent]
 
 
 def _split(names: object) -> object:
     return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
 
 
+CalibrationFiles = Annotated[
+    list[Upload] | None,
+    Field(max_length=2, description="One file, or two where the tool writes two."),
+    BeforeValidator(_as_files),
+]
 Names = Annotated[list[Name], Field(min_length=1), BeforeValidator(_split), WithJsonSchema({"type": "string"})]
 
 

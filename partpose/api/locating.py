@@ -16,7 +16,7 @@ from partpose.services.errors import InputError
 from partpose.services.geometry.poses import checked_pose
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
-ROUTE = JOB_ROUTE | {"openapi_extra": forms.documented(JobForm)}
+ROUTE: dict[str, Any] = JOB_ROUTE | {"openapi_extra": forms.documented(JobForm)}
 SENSOR_FIELDS = (*SensorFields.model_fields, "calibration")
 
 

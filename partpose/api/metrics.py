@@ -5,10 +5,11 @@ from collections import Counter as Tally
 from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from sqlalchemy.exc import SQLAlchemyError
 
+from partpose.api.replies import Job
 from partpose.db import jobs
 from partpose.db.gateway import Gateway
-from partpose.db.store import UNAVAILABLE
 
 COUNT_EVERY_S = 1.0
 BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
@@ -30,12 +31,12 @@ class Metrics:
     async def count_for_ever(self) -> None:
         while True:
             await asyncio.sleep(COUNT_EVERY_S)
-            with suppress(*UNAVAILABLE):
+            with suppress(SQLAlchemyError):
                 await self._count()
 
     async def scrape(self) -> bytes:
         self.up.set(0)
-        with suppress(*UNAVAILABLE):
+        with suppress(SQLAlchemyError):
             depths = Tally((job.queue, job.status) for job in await self.gateway.read(jobs.unfinished))
             for queue in jobs.QUEUES:
                 for status in jobs.OPEN:
@@ -49,7 +50,6 @@ class Metrics:
         for job in await self.gateway.write(jobs.take_uncounted):
             self.ended.labels(job.kind, job.status, job.outcome or "").inc()
             self.retries.labels(job.kind).inc(max(0, job.attempts - 1))
-            if job.started_at:
-                stages = {"queued": job.started_at - job.created_at, "run": job.finished_at - job.started_at}
-                for stage, seconds in (stages | {name: ms / 1000 for name, ms in (job.stages or {}).items()}).items():
-                    self.stages.labels(job.kind, stage).observe(seconds)
+            stages_ms = Job.of(job).timings_ms.model_dump(exclude_none=True) | (job.result or {}).get("timings_ms", {})
+            for stage, ms in stages_ms.items():
+                self.stages.labels(job.kind, stage).observe(ms / 1000)

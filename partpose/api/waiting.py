@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from sqlalchemy.exc import SQLAlchemyError
+
 from partpose.db import jobs
 from partpose.db.gateway import Gateway
-from partpose.db.store import UNAVAILABLE
 
 OUTAGE_PAUSE_S = 0.25
 
@@ -48,7 +49,7 @@ class Waiting:
             await self.anyone.wait()
             await asyncio.sleep(self.poll_s)
             if watched := list(self.bells):
-                with suppress(*UNAVAILABLE):
+                with suppress(SQLAlchemyError):
                     for job_id in set(watched) - await self.gateway.read(jobs.still_open, watched):
                         self.ring(job_id)
                     continue

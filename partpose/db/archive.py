@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+import zlib
 from collections.abc import Iterator
 from io import BytesIO
 from typing import IO, Any, Literal
@@ -59,12 +60,12 @@ def read(data: bytes) -> list[tuple[ArchivedModel, bytes, list[dict[str, Any]]]]
     try:
         with zipfile.ZipFile(BytesIO(data)) as archive:
             if sum(member.file_size for member in archive.infolist()) > len(data) + MAX_FILE_BYTES:
-                raise InputError("The archive unpacks to far more than its size. Send it as it was exported.")
+                raise ValueError("it unpacks to far more than its size")
             models = Manifest.model_validate_json(archive.read(MANIFEST)).models
             return [
                 (model, archive.read(f"{m}/file"), list(_views(archive, m, model))) for m, model in enumerate(models)
             ]
-    except (zipfile.BadZipFile, KeyError, EOFError, ValidationError) as error:
+    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, ValueError, RuntimeError) as error:
         reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
         raise InputError(
             f"This is no whole archive of a model database ({reason}). Send what GET /v1/databases/{{db}}/export gave, "

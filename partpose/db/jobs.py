@@ -4,15 +4,14 @@ import time
 import uuid
 from collections.abc import Sequence
 from http import HTTPStatus
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, bindparam, delete, func, insert, null, select, update
 
 from partpose.db.store import Missing
 from partpose.db.tables import files, jobs
 
-Queue = Literal["recognition", "training", "drawing"]
-QUEUE_OF: dict[str, Queue] = {
+QUEUE_OF = {
     "recognition": "recognition",
     "localization": "recognition",
     "verification": "recognition",
@@ -58,9 +57,9 @@ _FILES = _FILES.order_by(files.c.seq)
 
 def add(connection: Connection, kind: str, params: dict[str, Any], inputs: Sequence[File] = (), **columns: Any) -> Row:
     """A queued job. Unless `due_at` says that the caller will dispatch it, the sweeper does."""
-    values = {"id": uuid.uuid4().hex, "kind": kind, "queue": QUEUE_OF[kind], "status": "queued", "params": params}
-    values |= {"progress": 0, "attempts": 0, "max_attempts": MAX_ATTEMPTS, "uncounted": False}
-    job = connection.execute(_ADD, values | {"created_at": time.time(), "due_at": AT_ONCE} | columns).one()
+    what = {"id": uuid.uuid4().hex, "kind": kind, "queue": QUEUE_OF[kind], "params": params, "created_at": time.time()}
+    fresh = {"status": "queued", "progress": 0, "attempts": 0, "max_attempts": MAX_ATTEMPTS, "uncounted": False}
+    job = connection.execute(_ADD, {**what, **fresh, "due_at": AT_ONCE, **columns}).one()
     for file in inputs:
         attach(connection, job.id, file)
     return job
@@ -124,7 +123,10 @@ def claim(connection: Connection, job_id: str) -> Row | None:
     """Start the next attempt, unless someone else has or the job has ended."""
     now = time.time()
     values = {"job": job_id, "status": "running", "started_at": now, "due_at": now + LEASE_S}
-    return connection.execute(_CLAIM, values).first()
+    job = connection.execute(_CLAIM, values).first()
+    if job and job.attempts > 1:
+        renew(connection, job, 0)
+    return job
 
 
 def renew(connection: Connection, job: Row, progress: float) -> bool:
@@ -176,7 +178,7 @@ def take_uncounted(connection: Connection, limit: int = 200) -> Sequence[Row]:
     """Ended jobs, each handed to one caller only."""
     first = select(jobs.c.seq).where(jobs.c.uncounted).limit(limit).with_for_update(skip_locked=True)
     taken = update(jobs).where(jobs.c.seq.in_(first)).values(uncounted=False)
-    return connection.execute(taken.returning(*_shown, jobs.c.result["timings_ms"].label("stages"))).all()
+    return connection.execute(taken.returning(*_shown, jobs.c.result)).all()
 
 
 def cached_bytes(connection: Connection) -> int:

@@ -14,8 +14,8 @@ from sqlalchemy.event import listen
 CONNECTIONS = 8  # of one process
 PATIENCE_S = 3  # for a connection or a lock: past it, a caller is better served by "try again"
 
-# The database is away, locked or full. Nothing is wrong with the request.
-UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+# The database is away, locked, full or read-only. Nothing is wrong with the request.
+UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
 
 class Missing(LookupError):

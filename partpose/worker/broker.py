@@ -77,7 +77,7 @@ class Broker:
 
     async def backlog(self, queue: str) -> int | None:
         name = _list_name(queue)
-        return await self._call(lambda: sum(self.redis.pipeline().llen(name).llen(f"{name}:{IN_TURN}").execute()))
+        return await self._call(lambda: sum(self.redis.llen(each) for each in (name, f"{name}:{IN_TURN}")))
 
     async def obstacle(self) -> str | None:
         alive = await self._call(lambda: self.redis.exists(ALIVE_KEY.format(queue="recognition")))

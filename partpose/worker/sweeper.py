@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
 
 from sqlalchemy import Connection, Row
 
@@ -48,7 +47,7 @@ def _overdue(job: Row) -> bool:
     return limit is not None and limit < time.time()
 
 
-def _settle(connection: Connection) -> Sequence[Row]:
+def _settle(connection: Connection) -> list[Row]:
     for job in filter(_overdue, jobs.unfinished(connection, lock=True)):
         if job.status == "queued":
             jobs.succeed(connection, job, reports.too_late())

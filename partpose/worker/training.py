@@ -59,11 +59,17 @@ def train(work: Work) -> Commit:
     """Learn whatever the database lacks. Each piece is stored as it is done, so a second attempt goes on from there."""
     database = work.job.database
     with work.store.reading() as connection:
-        lacking = _lacking(connection, database)
+        lacking, faults = _lacking(connection, database), []
+        names = {model.id: model.model for model in catalogue.serving(connection, database)}
     for count, key in enumerate(lacking):
         work.step(count / len(lacking))
-        with suppress(Missing):  # deleted meanwhile
-            lessons.learn(work.store, key)
+        try:
+            with suppress(Missing):  # deleted meanwhile
+                lessons.learn(work.store, key)
+        except InputError as error:
+            faults.append(f"The model {names[key.revision_id]!r} could not be trained. {error}")
+    if faults:
+        raise InputError(faults[0])
 
     def commit(connection: Connection) -> Result:
         derived.prune(connection, database, ENGINE_VERSION)
@@ -74,8 +80,8 @@ def train(work: Work) -> Commit:
 
 def confirm_view(work: Work) -> Commit:
     [(left_name, left_image)], [(right_name, right_image)] = work.files("left"), work.files("right")
-    images = {"left_name": left_name, "left_image": left_image, "right_name": right_name, "right_image": right_image}
-    view = _view(**work.job.params, **images)
+    view = _view(**work.job.params, left_name=left_name, right_name=right_name)
+    view |= {"left_image": left_image, "right_image": right_image}
     revision_id = view["revision_id"]
     with work.store.reading() as connection:
         earlier = catalogue.whole_views(connection, revision_id)

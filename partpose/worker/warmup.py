@@ -60,9 +60,9 @@ class Progress(event.Listener):
 
 def warm_up() -> bool:
     """A failure is logged and not raised: it makes the first jobs slow, not wrong."""
+    event.register("numba:compile", Progress())  # it stays, to show any kernel that a job had to compile
     try:
-        with event.install_listener("numba:compile", Progress()):
-            _rehearse(_cached_props())
+        _rehearse(_cached_props())
     except Exception:
         log("The warm-up failed", logging.ERROR, traceback=True)
         return False

@@ -110,7 +110,7 @@ class Stream:
                 self.slowest_s = max(self.slowest_s, time.monotonic() - start)
                 if reply.is_success:
                     self.ids.append(reply.json()["id"])
-                    return time.sleep(0.03)
+                    return time.sleep(0.015)
                 self.refusals.append((reply.status_code, reply.headers.get("retry-after")))
             time.sleep(0.1)
 

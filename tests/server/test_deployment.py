@@ -55,7 +55,7 @@ def containers(manifests):
 
 def from_compose(request, database_url, redis):
     """Each service's arguments, environment and probes, with the hosts that compose would give them."""
-    dot_env = {"POSTGRES_PASSWORD": PASSWORD, "REDIS_PASSWORD": PASSWORD}
+    dot_env = {"POSTGRES_PASSWORD": PASSWORD, "REDIS_PASSWORD": PASSWORD, "RECOGNITION_WORKERS": "1"}
     dot_env |= {"PARTPOSE_ADMIN_KEYS": digest(ADMIN_KEY), "PARTPOSE_CELL_KEYS": digest(CELL_KEY)}
     text = (ROOT / "docker-compose.yml").read_text()
     text = re.sub(

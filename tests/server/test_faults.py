@@ -216,6 +216,7 @@ def test_readers_that_crash_or_hang_fail_their_own_jobs_only(plant):
     found(server.finish(ask(server)))
 
 
+@pytest.mark.parametrize("installed", ["embedded"], indirect=True)  # where the workers stop with the server
 def test_a_stop_answers_those_who_wait_and_keeps_their_jobs(plant):
     server, gate = plant.server, plant.gate()
     with ThreadPoolExecutor() as pool:

@@ -32,6 +32,7 @@ def test_without_wait_the_job_is_accepted_and_can_be_polled(stocked):
 def test_a_sensors_fields_may_come_with_the_request_or_override_it(stocked):
     files = {"scan": ("scan.png", bench.scan()), "calibration": bench.LENS_FILE}
     found(ask(stocked, sensor=None, depth_scale=bench.DEPTH_SCALE, files=files, models=" wedge, ", noise_mm="").json())
+    found(ask(stocked, calibration=bench.LENS_FILE[1].decode()).json())
     assert "depth_scale" in refusal(ask(stocked, depth_scale=bench.DEPTH_SCALE * 1000), 422)
 
 

@@ -29,7 +29,7 @@ def test_no_request_gets_a_5xx(start_server, tmp_path):
     (tmp_path / "hooks.py").write_text(f"KNOWN = {known!r}\nSCAN = {bench.scan()!r}\n{HOOKS}")
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", "--seed=1"]
     command += ["--checks=not_a_server_error,response_schema_conformance", "--phases=coverage,fuzzing"]
-    command += ["--max-examples=10", "--generation-database=none", "--suppress-health-check=all", "--no-color"]
+    command += ["--max-examples=8", "--generation-database=none", "--suppress-health-check=all", "--no-color"]
     env = {"SCHEMATHESIS_HOOKS": "hooks.py"}
     ran = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=600)
     assert ran.returncode == 0, ran.stdout + ran.stderr

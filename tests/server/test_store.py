@@ -55,6 +55,14 @@ def test_one_of_many_workers_gets_a_job_and_only_the_last_attempt_may_end_it(sto
         assert jobs.get(connection, job_id).result == {"by": "second"}
 
 
+def test_any_text_in_a_result_is_stored_and_counted(store):
+    result = {"outcome": "found", "id": "\0 \\u0000 ' \" \N{GEAR}"}
+    with store.writing() as connection:
+        jobs.succeed(connection, jobs.claim(connection, jobs.add(connection, "verification", {}).id), result)
+        assert [job.result for job in jobs.take_uncounted(connection)] == [result]
+        assert jobs.take_uncounted(connection) == []
+
+
 def test_planned_stops_use_up_no_attempts(store):
     with store.writing() as connection:
         job_id, statuses = jobs.add(connection, "upload", {}).id, []

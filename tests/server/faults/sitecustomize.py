@@ -22,7 +22,7 @@ def misbehaving(read):
         if name == "hang":
             ctypes.PyDLL(None).sleep(600)
         if name == "slow":
-            time.sleep(0.1)
+            time.sleep(0.04)
         if name.startswith("gate-"):
             gate = Path(os.environ["GATES"], name.removeprefix("gate-"))
             gate.with_suffix(".new").write_text(str(os.getpid()))
