@@ -66,7 +66,9 @@ def align(
 
 
 @kernel
-def support(wire: Wire, eyes: tuple[Eye, Eye], poses: np.ndarray, count: int, cover: Cover, own: int) -> np.ndarray:
+def support(
+    wire: Wire, eyes: tuple[Eye, Eye], poses: np.ndarray, count: int, cover: Cover, own: int, reach: float
+) -> np.ndarray:
     """(N, 2) for each pose: the share of its wireframe that lies on edges, and its length in pixels in both images.
 
     What the cover's parts other than `own` hide is left out, and the edge points that they claim count for little.
@@ -78,12 +80,12 @@ def support(wire: Wire, eyes: tuple[Eye, Eye], poses: np.ndarray, count: int, co
             seen = in_view(wire, eye, poses[p])
             rows = project(wire, seen[:count], eye, poses[p], SHARP)
             hide_rows(rows, cover, side, own, wire.diameter)
-            found, offsets = nearest_edges(rows, eye, FIT_PX, FIT_COSINE)
+            found, offsets = nearest_edges(rows, eye, reach, FIT_COSINE)
             for n in range(len(rows)):
                 pixels = rows[n, PIXELS] * len(seen) / len(rows)
                 total += pixels
                 if found[n] >= 0:
                     worth = 1.0 if claims[side, found[n]] in (NOBODY, own) else CLAIMED_WORTH
-                    on += pixels * worth * max(1 - 0.7 * (offsets[n] / FIT_PX) ** 2, 0.0)
+                    on += pixels * worth * max(1 - 0.7 * (offsets[n] / reach) ** 2, 0.0)
         supports[p, 0], supports[p, 1] = on / (total + PAD_PX), total
     return supports

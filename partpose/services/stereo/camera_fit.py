@@ -23,8 +23,9 @@ AIM_SIGMA = np.radians(0.3)  # what a bump or a warm day does to a rig
 FOCAL_SIGMA = 0.002  # as a share; and to a lens
 ROUNDS = 5
 SIZE_REACHES = np.array([0.02, 0.015, 0.01])  # the quick alignment has no shifts, so it goes by size
+WITNESSES = 3
 LEAST_DRIFT_PX = 1.0
-DRIFT_GAIN = 0.06  # of the edges found: what a drift must add to be believed
+DRIFT_GAIN = 0.05  # of the edges found: what a drift must add to be believed
 
 
 def refine_rig(rig: StereoRig, sight: Sight, parts: Sequence[Candidate]) -> StereoRig:
@@ -40,12 +41,12 @@ def refine_rig(rig: StereoRig, sight: Sight, parts: Sequence[Candidate]) -> Ster
 
 
 def allow_for_drift(parts: list[Candidate], sight: Sight) -> list[Candidate]:
-    """The parts again, with their disparities loosely held, if the likeliest fits clearly better so.
+    """The parts again, with their disparities loosely held, if the likeliest all fit clearly better so.
 
     A right camera that has turned a little adds to every disparity. Depth then follows from the parts' known size.
     """
-    best = max(parts, key=lambda part: part.score * part.gain, default=None)
-    if best is None or best.score < LIST_SCORE or sight.matches is None:
+    witnesses = sorted((part for part in parts if part.score >= LIST_SCORE), key=lambda part: -part.gain)[:WITNESSES]
+    if not witnesses or sight.matches is None:
         return parts
 
     def loosened(part: Candidate) -> Candidate:
@@ -54,11 +55,13 @@ def allow_for_drift(parts: list[Candidate], sight: Sight) -> list[Candidate]:
         first = refine(part.model, T[0], sight, sight.bare, like=like)
         return refine(part.model, first.T, sight, sight.bare, like=first.fit)
 
-    tight, loose = parallel(
-        lambda how: how(best), (lambda part: refine(part.model, part.T, sight, sight.bare, like=part.fit), loosened)
-    )
-    if abs(loose.fit.drift) < LEAST_DRIFT_PX or loose.gain < tight.gain + DRIFT_GAIN * tight.evidence.own.found:
-        return parts
+    for part in witnesses:
+        loose = loosened(part)
+        if abs(loose.fit.drift) < LEAST_DRIFT_PX:
+            return parts
+        tight = refine(part.model, part.T, sight, sight.bare, like=part.fit)
+        if loose.gain < tight.gain + DRIFT_GAIN * tight.evidence.own.found:
+            return parts
     return parallel(loosened, parts)
 
 

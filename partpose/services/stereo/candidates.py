@@ -14,9 +14,10 @@ from partpose.services.stereo.scene import Sight
 from partpose.services.stereo.scoring import Evidence
 from partpose.services.stereo.stencils import NOBODY, Cover, Stencil
 
-FIRST_WIDTHS = np.array([1.2, 0.8, 0.5, RIDGE_PX])  # of the edge potential, round by round
-LAST_WIDTHS = np.array([RIDGE_PX, 0.25, 0.25, RIDGE_PX])
-FIRST_SAMPLES, LAST_SAMPLES = 200, 600  # per image
+Effort = tuple[np.ndarray, int]  # the edge potential's width round by round, and the samples per image
+FIRST: Effort = np.array([1.2, 0.8, 0.5, RIDGE_PX]), 160
+FULL: Effort = np.array([RIDGE_PX, 0.25, 0.25, RIDGE_PX]), 500
+MEASURE: Effort = FULL[0][-1:], FULL[1]  # leaves the pose as it is
 DEPTH_TOLERANCE_PX = 1.5  # of disparity: an edge point this near a surface may lie on it
 OCCLUDER_REACH = 0.15  # of the part's size: how far from its edges something unknown is taken to hide it
 # A pattern has far more edges than the part itself, many of them placed, nearly all of those on its surface, and
@@ -50,7 +51,7 @@ def refine(
     cover: Cover,
     own: int = NOBODY,
     like: Fit | None = None,
-    fully: bool = False,
+    effort: Effort = FIRST,
     shifting: bool = True,
 ) -> Candidate:
     """Fit a pose, leaving out what the cover's parts other than `own` hide, and gather the evidence.
@@ -59,7 +60,7 @@ def refine(
     """
     wire, T, left = model.wire, np.array(T, float, order="C"), sight.eyes[0]
     start = (like.rounding, like.drift, like.looseness) if like else (wire.rounding[0] * shifting, 0.0, TIGHT_PX)
-    widths, count = (LAST_WIDTHS, LAST_SAMPLES) if fully else (FIRST_WIDTHS, FIRST_SAMPLES)
+    widths, count = effort
     chosen, slack, stands_for, in_view = choose_samples(wire, sight.eyes, T, start[0], cover, own, count)
     fitted = fit(wire, sight.eyes, T, chosen, slack, start, widths, shifting)
 
@@ -71,15 +72,15 @@ def refine(
     others, occluders = strays(left, sight.depths, explained, places, cover.claims[0], own)
     reach = OCCLUDER_REACH * wire.diameter * focal / distance
     pixels = fitted.rows[:, PIXELS] * stands_for
-    edges = tally(wire, fitted, pixels, occluders, reach)
-    expected = edges.found + edges.missing_outline + edges.missing_creases
+    edges = tally(wire, fitted, pixels, stencil, occluders, reach)
+    expected = edges.found + edges.missing_outline + edges.missing_inside
     printed = _printed(others, expected, places, explained, sight, wire.diameter)
     return Candidate(model, T, fitted, pixels, Evidence(edges, others, in_view, printed), explained, stencil)
 
 
 def refine_fully(start: Candidate, sight: Sight, cover: Cover, own: int = NOBODY) -> Candidate:
     """Carry a first fit on, with all samples."""
-    return refine(start.model, start.T, sight, cover, own, start.fit, fully=True)
+    return refine(start.model, start.T, sight, cover, own, start.fit, FULL)
 
 
 def believe(candidate: Candidate, sight: Sight, cover: Cover, number: int) -> None:

@@ -30,16 +30,19 @@ CELLS = 128  # along each side of the hash grid, which wraps around
 
 
 @kernel
-def resolved(wire: Wire, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def resolved(wire: Wire, rows: np.ndarray, thinning: float) -> tuple[np.ndarray, np.ndarray]:
     """Which projected rows to keep, and for each how far a crowding neighbour may have moved its edge, in pixels.
 
-    Of two edges that merge, the nearer to the camera stays.
+    Of two edges that merge, the nearer to the camera stays. Each row stands for `thinning` samples.
     """
     kept, slack, spacing = np.zeros(len(rows), np.bool_), np.zeros(len(rows), np.float32), CROWD_PX
     for n in range(len(rows)):
         span = wire.features[int(rows[n, GROUP]) // GROUPS_PER_FEATURE, SPAN]
         if rows[n, PIXELS] > 0 and span * rows[n, SCALE] >= SMALLEST_PX:
-            kept[n], spacing = True, max(spacing, wire.samples[int(rows[n, SAMPLE]), LENGTH] * rows[n, SCALE])
+            kept[n], spacing = (
+                True,
+                max(spacing, wire.samples[int(rows[n, SAMPLE]), LENGTH] * rows[n, SCALE] * thinning * 0.7),
+            )
     heads, following = np.full((CELLS, CELLS), -1, np.int16), np.empty(len(rows), np.int16)
     for n in range(min(len(rows), 32767)):
         if rows[n, PIXELS] == 0 or not kept[n]:
@@ -54,7 +57,7 @@ def resolved(wire: Wire, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 ):
                     du, dv = rows[j, U] - rows[n, U], rows[j, V] - rows[n, V]
                     gap, along = abs(du * rows[n, NU] + dv * rows[n, NV]), abs(du * rows[n, NV] - dv * rows[n, NU])
-                    if gap < CROWD_PX and along < 0.55 * max(rows[j, PIXELS], rows[n, PIXELS]):
+                    if gap < CROWD_PX and along < 0.6 * thinning * max(rows[j, PIXELS], rows[n, PIXELS]):
                         moved = min(gap / 2, CROWD_PX - gap)
                         slack[n], slack[j] = max(slack[n], moved), max(slack[j], moved)
                         if gap < MERGE_PX:
@@ -76,8 +79,9 @@ def choose_samples(
     taken, first, whole, shown = 0, 0, 0, 0
     for side, eye in enumerate(eyes):
         seen = in_view(wire, eye, T)
-        rows = project(wire, seen, eye, T, rounding)
-        kept, slack = resolved(wire, rows)
+        rows = project(wire, seen[: 2 * count], eye, T, rounding)
+        thinning = len(seen) / max(len(rows), 1)
+        kept, slack = resolved(wire, rows, thinning)
         hide_rows(rows, cover, side, own, wire.diameter)
         first, free, (height, width) = taken, 0, eye.inside.shape
         for n in range(len(rows)):
@@ -86,5 +90,5 @@ def choose_samples(
                 free += 1
                 if free <= count:
                     chosen[taken], slacks[taken], taken = seen[n], slack[n], taken + 1
-        stands_for[first:taken], shown = max(free / count, 1.0), shown + free
+        stands_for[first:taken], shown = max(free / count, 1.0) * thinning, shown + free
     return (chosen[:first], chosen[first:taken]), slacks[:taken], stands_for[:taken], shown / max(whole, 1)

@@ -21,10 +21,22 @@ from partpose.services.stereo.projection import (
     V,
     Wire,
 )
-from partpose.services.stereo.stencils import BEHIND, IN_FRONT, NOBODY, ON_SURFACE, OUTSIDE, UNPLACED
-from partpose.services.stereo.wireframe import BEND
+from partpose.services.stereo.stencils import (
+    BEHIND,
+    IN_FRONT,
+    NOBODY,
+    ON_SURFACE,
+    OUTSIDE,
+    UNPLACED,
+    Stencil,
+    surrounded,
+)
+from partpose.services.stereo.wireframe import BEND, CONCAVE_WORTH
 
 FULL_STRENGTH = 12.0  # in standard deviations of the noise: a fainter stray edge may be shading, and counts for less
+INNER_WORTH = 0.6  # an edge within the outline has the part on both sides, which may well shade alike
+EXCUSE = 0.65  # of a missing edge that something unknown may cover
+FAINT_FEATURE_PX = 30.0  # features shorter than this, over both images, often fail to show
 STRAIGHT_ON = 0.975  # cosine
 LEAST_OVERRUN, MOST_OVERRUN = 5, 40  # points
 OCCLUDER_POINTS = 3  # of every fourth
@@ -35,7 +47,7 @@ class Tally(NamedTuple):
 
     found: float
     missing_outline: float
-    missing_creases: float  # an inside corner counts half
+    missing_inside: float  # weighed by how likely they are to show
     excused: float  # missing, but near the edge of something unknown in front
     features_found: float  # as a share, each feature counting by the root of its length, so that small holes matter
     weakest_way: float  # the share found of the edges that face the way with the least
@@ -55,29 +67,26 @@ class Strays(NamedTuple):
 
 
 @kernel
-def tally(wire: Wire, fit: Fit, pixels: np.ndarray, occluders: np.ndarray, reach: float) -> Tally:
+def tally(wire: Wire, fit: Fit, pixels: np.ndarray, stencil: Stencil, occluders: np.ndarray, reach: float) -> Tally:
     """`occluders` is (N, 3): x, y and depth of edge points in front, which may hide what lies within `reach` pixels."""
     rows, samples, costs, split = fit.rows, wire.samples, fit.costs, fit.split
     features, sides = np.zeros((len(wire.features), 2)), np.zeros((2, 2))
-    ways = np.zeros((8, 2))
+    ways, (outer, beneath) = np.zeros((8, 2)), _surroundings(fit, len(samples), stencil, occluders, reach)
     found = outline = creases = excused = strain = scatter = 0.0
     for n in range(len(rows)):
         hit = pixels[n] * min(1.5 * (1 - costs[n] / TRUNCATION), 1.0)
-        lacking, concave = pixels[n] - hit, samples[int(rows[n, SAMPLE]), BEND] < 0
-        if rows[n, OUTLINE] != 0:
+        sample = int(rows[n, SAMPLE])
+        lacking = (pixels[n] - hit) * (CONCAVE_WORTH if samples[sample, BEND] < 0 else 1.0)
+        if beneath[sample]:
+            excused, lacking = excused + lacking, lacking * (1 - EXCUSE)
+        if outer[sample]:
             outline += lacking
         else:
-            lacking *= 0.5 if concave else 1.0
+            lacking *= INNER_WORTH
             creases += lacking
         if hit > 0:
             found, scatter = found + hit, scatter + hit * abs(fit.misses[n])
             strain += hit * np.log(1 + (fit.shifts[n] / fit.sigmas[n]) ** 2 / 3)
-        if n < split and lacking > hit:
-            near = 0
-            for i in range(len(occluders)):
-                gap = (occluders[i, 0] - rows[n, U]) ** 2 + (occluders[i, 1] - rows[n, V]) ** 2
-                near += (gap < reach * reach) & (occluders[i, 2] < rows[n, DEPTH])
-            excused += 2 * lacking * (near >= OCCLUDER_POINTS)
         feature, side = int(rows[n, GROUP]) // GROUPS_PER_FEATURE, int(n >= split)
         features[feature, 0], features[feature, 1] = features[feature, 0] + hit, features[feature, 1] + hit + lacking
         sides[side, 0], sides[side, 1] = sides[side, 0] + hit, sides[side, 1] + hit + lacking
@@ -86,14 +95,31 @@ def tally(wire: Wire, fit: Fit, pixels: np.ndarray, occluders: np.ndarray, reach
             ways[way, 0], ways[way, 1] = ways[way, 0] + facing * hit, ways[way, 1] + facing * (hit + lacking)
     some = every = 1e-9
     for feature in range(len(features)):
-        root = np.sqrt(features[feature, 1]) + 1e-9
-        some, every = some + features[feature, 0] / root, every + root
+        root = np.sqrt(features[feature, 1] + FAINT_FEATURE_PX)
+        some, every = some + features[feature, 0] / root, every + features[feature, 1] / root
     weakest = weaker = 1.0
     for way in range(8):
         weakest = min(weakest, ways[way, 0] / (ways[way, 1] + 10))
         weaker = min(weaker, sides[way % 2, 0] / (sides[way % 2, 1] + 10))
-    excused, total = min(excused, outline + creases), max(found, 1.0)
+    total = max(found, 1.0)
     return Tally(found, outline, creases, excused, some / every, weakest, weaker, strain / total, scatter / total)
+
+
+@kernel
+def _surroundings(
+    fit: Fit, samples: int, stencil: Stencil, occluders: np.ndarray, reach: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each sample, by the left image: whether it is on the outer outline, and whether it may be covered."""
+    rows, outer, beneath = fit.rows, np.zeros(samples, np.bool_), np.zeros(samples, np.bool_)
+    for n in range(fit.split):
+        sample, near = int(rows[n, SAMPLE]), 0
+        outer[sample] = rows[n, OUTLINE] != 0 and not surrounded(stencil, rows[n, U], rows[n, V])
+        if fit.costs[n] == TRUNCATION:
+            for i in range(len(occluders)):
+                gap = (occluders[i, 0] - rows[n, U]) ** 2 + (occluders[i, 1] - rows[n, V]) ** 2
+                near += (gap < reach * reach) & (occluders[i, 2] < rows[n, DEPTH])
+        beneath[sample] = near >= OCCLUDER_POINTS
+    return outer, beneath
 
 
 _WAYS = np.column_stack([np.cos(np.arange(8) * np.pi / 8), np.sin(np.arange(8) * np.pi / 8)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from partpose.services.geometry.thinning import spread
 from partpose.services.jit import parallel
 from partpose.services.matching import voting
 from partpose.services.matching.sameness import distinct
-from partpose.services.stereo.alignment import align, support
+from partpose.services.stereo.alignment import FIT_PX, align, support
 from partpose.services.stereo.configurations import match_configurations, observed_primitives
 from partpose.services.stereo.edges import STRENGTH
 from partpose.services.stereo.model import VOTE_STEP, StereoModel
@@ -22,7 +23,10 @@ MOST_REFERENCES = 120
 PEAKS = 3
 SIZE_PX = (20.0, 2000.0)  # a part smaller than this in the image has no shape, and a larger one is not in view
 # Each stage of the sifting: how many of the best poses go in, samples per image, and the reach of each round
-STAGES = ((120, 32, np.array([0.07, 0.05, 0.03])), (24, 70, np.array([0.04, 0.025, 0.015, 0.01])))
+Stages = tuple[tuple[int, int, np.ndarray], ...]
+CLIQUE_STAGES = ((30, 32, np.array([0.05, 0.03, 0.02])), (10, 70, np.array([0.025, 0.015, 0.01])))
+MOST_CLIQUE_POSES, GLANCE_SAMPLES, GLANCE_PX = 200, 20, 5.0  # those are near enough to rank without aligning
+VOTE_STAGES = ((120, 32, np.array([0.07, 0.05, 0.03])), (24, 70, np.array([0.04, 0.025, 0.015, 0.01])))
 SHARED_EFFORT = 3  # fewer models than this share the effort of so many
 SAME_PLACE = 0.06  # of the diameter
 LEAST_SUPPORT = 0.25
@@ -35,6 +39,10 @@ class Hypothesis:
     share: float  # of its wireframe that lies on edges not yet explained
     merit: float
 
+    @cached_property
+    def centre(self) -> list[float]:
+        return list(self.T[:2, 3].tolist())
+
 
 def from_configurations(
     sight: Sight, models: Sequence[StereoModel], free: np.ndarray, cover: Cover
@@ -43,8 +51,10 @@ def from_configurations(
     observed = observed_primitives(sight.primitives, free)
 
     def propose(model: StereoModel) -> list[Hypothesis]:
-        poses = match_configurations(observed, *model.primitives, model.wire.diameter)
-        return _sift(model, poses, sight, cover, len(models))
+        poses = match_configurations(observed, *model.primitives, model.wire.diameter)[: 2 * MOST_CLIQUE_POSES]
+        poses = poses[distinct(model.probes, poses, poses[:0], SAME_PLACE * model.wire.diameter)][:MOST_CLIQUE_POSES]
+        shares = support(model.wire, sight.eyes, poses, GLANCE_SAMPLES, cover, NOBODY, GLANCE_PX)[:, 0]
+        return _sift(model, poses[np.argsort(-shares, kind="stable")], sight, cover, len(models), CLIQUE_STAGES)
 
     return [hypothesis for some in parallel(propose, models) for hypothesis in some]
 
@@ -65,19 +75,21 @@ def from_votes(sight: Sight, models: Sequence[StereoModel], free: np.ndarray, co
     def propose(job: tuple[StereoModel, voting.Pairs]) -> list[Hypothesis]:
         poses, votes = voting.vote(job[0].table, job[1], PEAKS)
         order = np.argsort(-votes.ravel(), kind="stable")[: np.count_nonzero(votes)]
-        return _sift(job[0], poses.reshape(-1, 4, 4)[order], sight, cover, len(models))
+        return _sift(job[0], poses.reshape(-1, 4, 4)[order], sight, cover, len(models), VOTE_STAGES)
 
     return [hypothesis for some in parallel(propose, jobs) for hypothesis in some]
 
 
-def _sift(model: StereoModel, poses: np.ndarray, sight: Sight, cover: Cover, models: int) -> list[Hypothesis]:
+def _sift(
+    model: StereoModel, poses: np.ndarray, sight: Sight, cover: Cover, models: int, stages: Stages
+) -> list[Hypothesis]:
     """Align (N, 4, 4) poses in stages, keeping fewer each time."""
     limit, none, effort = SAME_PLACE * model.wire.diameter, poses[:0], max(1.0, SHARED_EFFORT / models)
-    for most, count, reaches in STAGES:
+    for most, count, reaches in stages:
         poses = poses[: int(3 * most * effort)]
         poses = poses[distinct(model.probes, poses, none, limit)][: int(most * effort)]
         align(model.wire, sight.eyes, poses, reaches, count, cover, NOBODY)
-        shares, lengths = support(model.wire, sight.eyes, poses, 2 * count, cover, NOBODY).T
+        shares, lengths = support(model.wire, sight.eyes, poses, 2 * count, cover, NOBODY, FIT_PX).T
         merits = shares**2 * np.sqrt(lengths)
         order = np.argsort(-merits, kind="stable")
         poses, shares, merits = poses[order], shares[order], merits[order]

@@ -9,12 +9,14 @@ from partpose.services.geometry.poses import transform, turn
 from partpose.services.jit import parallel
 from partpose.services.matching.sameness import distinct, same_place
 from partpose.services.results import Search
-from partpose.services.stereo.alignment import align, support
+from partpose.services.stereo.alignment import FIT_PX, align, support
 from partpose.services.stereo.camera_fit import allow_for_drift
 from partpose.services.stereo.candidates import Candidate, believe, refine, refine_fully
+from partpose.services.stereo.challenge import Verdict, same_pick, settle, share_edges
+from partpose.services.stereo.evidence import EXCUSE
 from partpose.services.stereo.model import StereoModel
 from partpose.services.stereo.scene import Sight
-from partpose.services.stereo.selection import HIDES, Verdict, same_pick, settle, share_edges
+from partpose.services.stereo.selection import HIDES
 from partpose.services.stereo.stencils import NOBODY, Cover
 
 NUDGE, NUDGE_TURN = 0.08, np.radians(9)  # edges pull only from nearby, so the fit starts all round the given pose
@@ -36,7 +38,9 @@ def locate(model: StereoModel, T_start: np.ndarray, sight: Sight) -> Candidate:
     poses[len(steps) :] = [turn(step * NUDGE_TURN, start[:3, 3]) @ start for step in steps]
     align(model.wire, sight.eyes, poses, REACHES, SAMPLES, sight.bare, NOBODY)
     poses = poses[
-        np.argsort(-support(model.wire, sight.eyes, poses, 4 * SAMPLES, sight.bare, NOBODY)[:, 0], kind="stable")
+        np.argsort(
+            -support(model.wire, sight.eyes, poses, 4 * SAMPLES, sight.bare, NOBODY, FIT_PX)[:, 0], kind="stable"
+        )
     ]
     poses = poses[[same_place(model.probes, T, start, FARTHEST * size) for T in poses]]
     poses = poses[distinct(model.probes, poses, poses[:0], SAME_FIT * size)]
@@ -88,5 +92,5 @@ def vacancy(model: StereoModel, T_start: np.ndarray, found: Candidate, sight: Si
     aside = np.linalg.norm(points[:, :2] * (centre[2] / points[:, 2:]) - centre[:2], axis=1)
     around = points[aside <= max(0.6 * size, np.partition(aside, LEAST_AROUND - 1)[LEAST_AROUND - 1])]
     nearest = transform(T_start, model.part.extremes)[:, 2].min()
-    missing = (evidence.missing - evidence.own.excused) / max(evidence.missing + evidence.own.found, 1)
+    missing = (evidence.missing - (1 - EXCUSE) * evidence.own.excused) / max(evidence.missing + evidence.own.found, 1)
     return float(evidence.in_view * min(missing / PLAINLY_MISSING, 1) * np.mean(around[:, 2] > nearest - 0.1 * size))

@@ -26,7 +26,7 @@ View = tuple[StereoPair, np.ndarray]  # a confirmed pair and its `T_camera_part`
 
 MOST_TRIANGLES = 40_000  # a larger mesh keeps its creases, and has its curved faces simplified
 HIDING_TRIANGLES = 8_000  # enough to tell what hides what
-DRAWN_TRIANGLES = 2_000  # and to tell, job by job, what lies within a part's outline
+DRAWN_TRIANGLES = 1_200  # and to tell, job by job, what lies within a part's outline
 ROUNDING_SHARE = 0.01  # of the diameter: how round a real part's edges may well be, whatever its CAD model says
 ROUNDING_MM = 1.2  # and at most: a larger radius would have been drawn
 VOTE_STEP = 0.045  # of the diameter

@@ -14,11 +14,12 @@ from partpose.services.results import LIST_SCORE, Detection, Findings, Outcome, 
 from partpose.services.stereo import diagnosis
 from partpose.services.stereo.camera_fit import refine_rig
 from partpose.services.stereo.candidates import Candidate
+from partpose.services.stereo.challenge import Verdict
 from partpose.services.stereo.localization import localize_all, locate, vacancy
 from partpose.services.stereo.model import StereoModel
 from partpose.services.stereo.scene import Sight, look
 from partpose.services.stereo.search import Pool
-from partpose.services.stereo.selection import Verdict, decide
+from partpose.services.stereo.selection import decide
 from partpose.services.stereo.verification import detection
 from partpose.services.stopwatch import Stopwatch
 

@@ -8,12 +8,12 @@ from partpose.services.stereo.fitting import Fit
 from partpose.services.stereo.likelihood import TRUNCATION
 from partpose.services.stereo.projection import NU, NV, PIXELS, U, V
 
-APART_PX = 1.5  # edges nearer than this are the same edge
+APART_PX = 1.2  # edges nearer than this are the same edge
 PARALLEL = 0.85
 CLEAR_STRENGTH = 7.0  # in units of the noise: a fainter ridge may be a shadow's, and counts for less
 MISSING_WORTH = 0.3  # an edge that fails to show says far less than one that shows
 STRAY_WORTH = 0.3
-LEAST_LEAD_PX, LEAST_LEAD_SHARE = 25.0, 0.15  # a decisive lead: this length, and this share of all that differs
+LEAST_LEAD_PX, LEAST_LEAD_SHARE = 16.0, 0.15  # a decisive lead: this length, and this share of all that differs
 
 
 def lead(a: Candidate, b: Candidate) -> float:
@@ -32,11 +32,11 @@ def _alone(fit: Fit, pixels: np.ndarray, other: Fit, other_pixels: np.ndarray) -
     table = np.empty((5, len(theirs)), np.float32)
     for j in range(len(theirs)):
         nu, nv = theirs[j, NU], theirs[j, NV]
-        table[0, j], table[1, j] = theirs[j, U] + other.shifts[j] * nu, theirs[j, V] + other.shifts[j] * nv
+        table[0, j], table[1, j] = theirs[j, U], theirs[j, V]
         table[2, j], table[3, j], table[4, j] = nu, nv, (other_pixels[j] + 2) * (theirs[j, PIXELS] > 0)
     for n in range(len(ours)):
         nu, nv, near = ours[n, NU], ours[n, NV], 0
-        u, v = np.float32(ours[n, U] + fit.shifts[n] * nu), np.float32(ours[n, V] + fit.shifts[n] * nv)
+        u, v = ours[n, U], ours[n, V]
         first, last = (0, other.split) if n < fit.split else (other.split, len(theirs))
         for j in range(np.uint64(first), np.uint64(last)):
             du, dv = table[0, j] - u, table[1, j] - v
@@ -44,6 +44,7 @@ def _alone(fit: Fit, pixels: np.ndarray, other: Fit, other_pixels: np.ndarray) -
             near += beside & (abs(table[2, j] * nu + table[3, j] * nv) > PARALLEL)
         if not near:
             shown = min(1.5 * (1 - fit.costs[n] / TRUNCATION), 1.0)
+            shown /= 1 + (fit.shifts[n] / (fit.sigmas[n] + APART_PX / 2)) ** 4
             found += pixels[n] * shown * min(fit.strengths[n] / CLEAR_STRENGTH, 1.0)
             missing += pixels[n] * (1 - shown)
     return found, missing

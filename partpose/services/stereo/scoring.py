@@ -11,23 +11,23 @@ from partpose.services.stereo.evidence import Strays, Tally
 # For each cue the least that it may weigh, in log-odds, and its weight. `benchmarks.stereo_score` fits the weights on
 # simulated scenes of random parts and strangers; the floors keep what real scenes need and those seldom test.
 CUES = {
-    "length": (0.7, 0.70),
-    "missing_outline": (-1.0, -1.00),
-    "missing_creases": (-1.0, -1.00),
-    "excused": (1.0, 1.00),
-    "features_found": (1.0, 14.33),
-    "weakest_way": (1.0, 10.28),
-    "weaker_image": (1.0, 1.00),
+    "length": (0.7, 1.88),
+    "missing_outline": (-1.0, -1.30),
+    "missing_inside": (-1.0, -2.23),
+    "excused": (-0.5, -18.35),
+    "features_found": (1.0, 13.97),
+    "weakest_way": (1.0, 12.38),
+    "weaker_image": (1.0, 1.22),
     "strain": (-1.0, -1.00),
-    "scatter": (-1.0, -1.00),
-    "on_surface": (-3.0, -4.59),
-    "behind": (-6.0, -6.00),
-    "unplaced": (-2.0, -2.00),
+    "scatter": (-1.0, -8.56),
+    "on_surface": (-3.0, -8.34),
+    "behind": (-6.0, -7.00),
+    "unplaced": (-2.0, -3.84),
     "overrun": (-4.0, -4.00),
     "borrowed": (-2.0, -2.00),
     "in_view": (1.5, 1.50),
     "patterned": (2.5, 2.50),
-    "constant": (0.0, -15.24),
+    "constant": (0.0, -15.39),
 }
 WEIGHTS = np.array([weight for _, weight in CUES.values()])
 STRAIN_WORTH = 0.15
@@ -43,7 +43,7 @@ class Evidence:
 
     @property
     def missing(self) -> float:
-        return self.own.missing_outline + self.own.missing_creases
+        return self.own.missing_outline + self.own.missing_inside
 
     @property
     def stray(self) -> float:
@@ -68,7 +68,7 @@ class Evidence:
         return [
             min(math.log(found / 1000), 1.0),
             own.missing_outline / expected,
-            own.missing_creases / expected,
+            own.missing_inside / expected,
             own.excused / expected,
             own.features_found,
             own.weakest_way,
@@ -89,6 +89,6 @@ class Evidence:
     def gain(self) -> float:
         """Pixels of edge that it explains, less those that speak against it: what decides between two that conflict."""
         own, strays = self.own, self.strays
-        lacking = 0.7 * own.missing_outline + 0.4 * own.missing_creases - 0.3 * own.excused
+        lacking = 0.7 * own.missing_outline + 0.6 * own.missing_inside
         found = own.found - self.strain - 0.5 * strays.borrowed + self.printed * strays.on_surface
         return found - lacking - 0.6 * self.stray - strays.behind - strays.overrun * (not self.printed)

@@ -1,5 +1,6 @@
 """The search of a scene: the likeliest hypotheses are fitted first, and what they explain leaves the search."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -8,7 +9,7 @@ import numpy as np
 from partpose.services.jit import parallel
 from partpose.services.matching.sameness import same_place
 from partpose.services.results import Search
-from partpose.services.stereo.alignment import support
+from partpose.services.stereo.alignment import FIT_PX, support
 from partpose.services.stereo.candidates import Candidate, believe, refine
 from partpose.services.stereo.hypotheses import Hypothesis, from_configurations, from_votes
 from partpose.services.stereo.model import StereoModel
@@ -81,11 +82,19 @@ class Pool:
         while queue and len(batch) < BATCH:
             h = queue.pop()
             wire, limit = h.model.wire, SAME_FIT * h.model.wire.diameter
-            if any(np.linalg.norm(h.T[:2, 3] - other.T[:2, 3]) < 0.3 * wire.diameter for other in batch):
+            if any(math.dist(h.centre, other.centre) < 0.3 * wire.diameter for other in batch):
                 waiting.append(h)
-            elif support(wire, self.sight.eyes, h.T[None], 140, self.cover, NOBODY)[0, 0] < STILL_SUPPORTED * h.share:
+            elif (
+                support(wire, self.sight.eyes, h.T[None], 70, self.cover, NOBODY, FIT_PX)[0, 0]
+                < STILL_SUPPORTED * h.share
+            ):
                 self.passed_over.append(h)
-            elif not any(old.model is h.model and same_place(h.model.probes, h.T, old.T, limit) for old in self._tried):
+            elif not any(
+                old.model is h.model
+                and math.dist(h.centre, old.centre) < limit
+                and same_place(h.model.probes, h.T, old.T, limit)
+                for old in self._tried
+            ):
                 batch.append(h)
         queue += waiting[::-1]
         self._tried += batch

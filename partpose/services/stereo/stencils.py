@@ -12,6 +12,7 @@ from partpose.services.stereo.projection import DEPTH, NU, NV, PIXELS, Eye, U, V
 
 CELL_PX = 2
 BESIDE_PX = 4.0  # a blunt edge shows as a pair of edges, or a highlight, this near the crease
+EXPLAINING_SAMPLES = 700
 BESIDE_COSINE = 0.75
 ON_SURFACE, IN_FRONT, BEHIND, UNPLACED, OUTSIDE = range(5)
 NOBODY = 0
@@ -67,6 +68,13 @@ def _depths_around(depth: np.ndarray, column: int, row: int) -> tuple[float, flo
 
 
 @kernel
+def surrounded(stencil: Stencil, u: float, v: float) -> bool:
+    """Whether a pixel has the part on all sides."""
+    column, row = int(u / CELL_PX + 0.5) - stencil.left, int(v / CELL_PX + 0.5) - stencil.top
+    return _depths_around(stencil.depth, column, row)[1] < np.inf
+
+
+@kernel
 def paint(cover: Cover, side: int, stencil: Stencil, owner: int) -> None:
     """Put a stencil on one image's cover, grown by a cell so that its own outline is not taken for another's."""
     depth, owners, own = cover.depths[side], cover.owners[side], stencil.depth
@@ -95,13 +103,14 @@ def hide_rows(rows: np.ndarray, cover: Cover, side: int, own: int, diameter: flo
 @kernel
 def explained_points(wire: Wire, eye: Eye, T_left_part: np.ndarray, rounding: float) -> np.ndarray:
     """Booleans for the image's edge points: which run beside an edge of the part."""
-    rows = project(wire, in_view(wire, eye, T_left_part), eye, T_left_part, rounding)
+    seen = in_view(wire, eye, T_left_part)
+    rows = project(wire, seen[:EXPLAINING_SAMPLES], eye, T_left_part, rounding)
     points, index, (height, width) = eye.points, eye.index, eye.index.shape
     explained = np.zeros(len(points), np.bool_)
     for n in range(len(rows)):
         if rows[n, PIXELS] == 0:
             continue
-        nu, nv, along = rows[n, NU], rows[n, NV], int(rows[n, PIXELS] / 2) + 2
+        nu, nv, along = rows[n, NU], rows[n, NV], int(rows[n, PIXELS] * 0.7 * len(seen) / len(rows)) + 1
         reach, level = int(BESIDE_PX / max(abs(nu), abs(nv))), abs(nu) > abs(nv)
         for k in range(-reach, reach + 1):
             column, row = int(rows[n, U] + 0.5) + k * level, int(rows[n, V] + 0.5) + k * (not level)

@@ -10,6 +10,7 @@ from partpose.services.matching.sameness import spin_axes
 from partpose.services.results import ACCEPT_SCORE, Detection, Rival
 from partpose.services.stereo.candidates import Candidate
 from partpose.services.stereo.curves import KINDS
+from partpose.services.stereo.evidence import EXCUSE
 from partpose.services.stereo.likelihood import FAILING_COST, point_costs
 from partpose.services.stereo.projection import GROUP, GROUPS_PER_FEATURE, PIXELS, SCALE
 from partpose.services.stereo.scene import Sight
@@ -60,7 +61,8 @@ def detection(candidate: Candidate, rivals: Sequence[Candidate], sight: Sight) -
         candidate.T,
         evidence.score,
         spread,
-        evidence.in_view * (1 - evidence.own.excused / max(evidence.own.found + evidence.missing, 1)),
+        evidence.in_view
+        * (1 - evidence.own.excused / max(evidence.own.found + evidence.missing + EXCUSE * evidence.own.excused, 1)),
         _report(candidate, check_features(candidate, sight)),
         [Rival(rival.model.part.name, rival.T, rival.evidence.score) for rival in rivals],
         unconstrained=worst > LOOSEST * part.diameter,
