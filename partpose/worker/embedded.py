@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import signal
 import sys
 from asyncio.subprocess import PIPE, Process
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from partpose.db.store import UNAVAILABLE
 from partpose.logs import log
 
 RESPAWN_PAUSE_S = 1.0  # after a worker that died before it was ready
+MOST_FALSE_STARTS = 3
 DRAIN_S = 5.0  # for running recognitions at shutdown; training starts over next time
 
 
@@ -29,6 +31,7 @@ class Embedded:
         self.ready: set[Process] = set()  # warm recognition workers
         self.warmed = asyncio.Event()
         self.running: set[Process] = set()  # those in a recognition
+        self.false_starts = 0
         self.stopping = False
 
     async def start(self, on_end: Callable[[str], None]) -> None:
@@ -81,7 +84,7 @@ class Embedded:
                     self.warmed.set()
                 feeding = asyncio.create_task(self._feed(child, queue))
             else:
-                await asyncio.sleep(RESPAWN_PAUSE_S)
+                await self._after_false_start()
             log("Worker died", logging.ERROR, queue=queue, worker_pid=child.pid, exit_code=await child.wait())
         finally:
             self.ready.discard(child)
@@ -92,6 +95,14 @@ class Embedded:
                 feeding.cancel()
                 if job_id := await feeding:
                     await self._recover(job_id)
+
+    async def _after_false_start(self) -> None:
+        """A server whose worker has never worked is a broken installation, and should not seem to be starting."""
+        self.false_starts += 1
+        if self.false_starts == MOST_FALSE_STARTS and not self.warmed.is_set():
+            log("Stopping, since no worker can start. The cause is above.", logging.CRITICAL)
+            signal.raise_signal(signal.SIGTERM)
+        await asyncio.sleep(RESPAWN_PAUSE_S)
 
     async def _feed(self, child: Process, queue: str) -> str | None:
         """Hand the child one job at a time, until cancelled. Returns the one that it never finished."""

@@ -9,6 +9,7 @@ from sqlalchemy import event
 from partpose.db import derived
 from partpose.db.store import Store
 from partpose.worker.shelf import Shelf
+from tests.harness import Server
 
 
 @pytest.mark.parametrize(
@@ -27,6 +28,16 @@ def test_a_process_imports_only_what_it_needs(module, too_heavy):
 
 def test_the_warm_up_runs_through(server):
     assert "warm-up failed" not in server.log.read_text()
+
+
+def test_a_server_whose_worker_cannot_start_stops_and_shows_why(tmp_path):
+    (tmp_path / "numba.py").write_text("raise ImportError('numba is broken')")
+    broken = Server(tmp_path, {"PYTHONPATH": str(tmp_path)})
+    try:
+        assert broken.process.wait(120) != 0
+    finally:
+        broken.kill()
+    assert "numba is broken" in broken.log.read_text()
 
 
 def test_a_second_job_reads_no_arrays_even_past_the_budget(stocked):
