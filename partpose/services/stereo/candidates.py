@@ -67,8 +67,8 @@ def refine(
     distance, focal = max(float(T[2, 3]), wire.diameter / 2), left.lens[0]
     tolerance = (DEPTH_TOLERANCE_PX + abs(fitted.drift)) * distance**2 / (focal * sight.baseline) + 0.01 * wire.diameter
     stencil = stencils.draw(model.shell.vertices, model.shell.faces, left, T)
-    explained = stencils.explained_points(wire, left, T, fitted.rounding)
-    places = stencils.places(left.points, sight.depths, stencil, tolerance)
+    explained = stencils.explained_points(wire, left, T, fitted.rounding, cover, 0, own)
+    places = stencils.places(left.points, sight.depths, stencil, tolerance, cover, own)
     others, occluders = strays(left, sight.depths, explained, places, cover.claims[0], own)
     reach = OCCLUDER_REACH * wire.diameter * focal / distance
     pixels = fitted.rows[:, PIXELS] * stands_for
@@ -88,7 +88,10 @@ def believe(candidate: Candidate, sight: Sight, cover: Cover, number: int) -> No
     model, T, right = candidate.model, candidate.T, sight.eyes[1]
     stencils.paint(cover, 0, candidate.stencil, number)
     stencils.paint(cover, 1, stencils.draw(model.shell.vertices, model.shell.faces, right, T), number)
-    both = candidate.explained, stencils.explained_points(model.wire, right, T, candidate.fit.rounding)
+    both = (
+        candidate.explained,
+        stencils.explained_points(model.wire, right, T, candidate.fit.rounding, cover, 1, number),
+    )
     for claims, explained in zip(cover.claims, both, strict=True):
         points = np.flatnonzero(explained)
         claims[points[claims[points] == NOBODY]] = number

@@ -8,7 +8,7 @@ from partpose.services.jit import kernel
 
 THRESHOLD = 3.0  # in standard deviations of the gradient's noise: one pixel in a hundred passes by chance
 SHORTEST_CHAIN = 6
-CHAIN_EVIDENCE = 45.0  # a chain's summed strength over the threshold, in the same unit: mottled ground stays below
+CHAIN_EVIDENCE = 40.0  # a chain's summed strength over the threshold, in the same unit: mottled ground stays below
 LINK_COSINE = 0.5  # neighbours on one edge have gradients within 60 degrees, even round a corner
 MOST_POINTS = 60_000  # a busier image keeps its strongest edges
 X, Y, NX, NY, STRENGTH = range(5)
@@ -17,7 +17,7 @@ X, Y, NX, NY, STRENGTH = range(5)
 class Edges(NamedTuple):
     """The edge points of one image, chain by chain. Along a chain the brighter side is always the same."""
 
-    points: np.ndarray  # (N, 5) float32: x, y, the gradient's unit direction and its length
+    points: np.ndarray  # (N, 5) float32: x, y, the gradient's unit direction and its length over the noise
     chains: np.ndarray  # (C + 1,) where each chain starts
     index: np.ndarray  # (H, W) uint16: one more than the number of the point in each pixel, or 0
 
@@ -33,6 +33,7 @@ def find_edges(gradient: np.ndarray, noise: float) -> Edges:
         threshold *= 1.5
     kept = np.zeros(index.shape, np.uint16)
     kept.ravel()[pixels[order]] = np.arange(1, len(order) + 1)
+    points[:, STRENGTH] /= noise
     return Edges(points[order], chains, kept)
 
 

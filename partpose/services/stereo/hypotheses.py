@@ -19,14 +19,14 @@ from partpose.services.stereo.stencils import NOBODY, Cover
 
 SIZE_RATIO = 2.4  # parts within this of each other in size share their samples of the scene
 MOST_SAMPLES = 2500
-MOST_REFERENCES = 120
+MOST_REFERENCES = 200
 PEAKS = 3
 SIZE_PX = (20.0, 2000.0)  # a part smaller than this in the image has no shape, and a larger one is not in view
 # Each stage of the sifting: how many of the best poses go in, samples per image, and the reach of each round
 Stages = tuple[tuple[int, int, np.ndarray], ...]
 CLIQUE_STAGES = ((30, 32, np.array([0.05, 0.03, 0.02])), (10, 70, np.array([0.025, 0.015, 0.01])))
 MOST_CLIQUE_POSES, GLANCE_SAMPLES, GLANCE_PX = 200, 20, 5.0  # those are near enough to rank without aligning
-VOTE_STAGES = ((120, 32, np.array([0.07, 0.05, 0.03])), (24, 70, np.array([0.04, 0.025, 0.015, 0.01])))
+VOTE_STAGES = ((100, 26, np.array([0.07, 0.05, 0.03])), (18, 60, np.array([0.04, 0.025, 0.015, 0.01])))
 SHARED_EFFORT = 3  # fewer models than this share the effort of so many
 SAME_PLACE = 0.06  # of the diameter
 LEAST_SUPPORT = 0.25
@@ -62,7 +62,7 @@ def from_configurations(
 def from_votes(sight: Sight, models: Sequence[StereoModel], free: np.ndarray, cover: Cover) -> list[Hypothesis]:
     """Hypotheses from the `free` edge points, the strongest and straightest first."""
     found, left = sight.primitives, sight.eyes[0]
-    rank = np.minimum(left.points[:, STRENGTH] / left.noise, 12).astype(np.int8)
+    rank = np.minimum(left.points[:, STRENGTH], 12).astype(np.int8)
     free, longest = free & np.isfinite(found.points[:, 2]), max(model.wire.diameter for model in models)
     lengths = np.linalg.norm(found.lines[:, 1] - found.lines[:, 0], axis=1)
     for (first, last), length in zip(found.line_points.tolist(), lengths.tolist(), strict=True):

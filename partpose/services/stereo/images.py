@@ -12,7 +12,8 @@ from partpose.services.stereo.edges import Edges, find_edges
 
 MOST_PIXELS = 2_400_000  # larger images are reduced: it bounds time and memory
 WIDEST_CANVAS = 0.15  # share of the image added on each side, at most, to keep what a barrel lens saw
-BLUR_PX = 0.8  # enough against noise and jagged lines, little enough to part edges two pixels apart
+FINDING_BLUR_PX = 1.1  # faint edges must stand out from the noise
+FITTING_BLUR_PX = 0.8  # edges two pixels apart must not move each other
 GAIN = 64  # gradients are int16, in 1/64 of a grey level per pixel
 RIM_PX = 4  # the filter's reach, and one more
 LEAST_NOISE = 0.12 * GAIN  # what rounding to whole grey levels does to a gradient
@@ -46,20 +47,26 @@ def prepare(grey: np.ndarray, camera: Camera) -> Image:
     if maps:
         grey = cv2.remap(grey, maps[0], maps[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     grey = np.ascontiguousarray(grey)
+    usable = (inside[::7, ::7] > 0) & (grey[::7, ::7] % 255 > 0)
+    soft = _gradient(grey, inside, FINDING_BLUR_PX)
+    edges = find_edges(soft, _noise(soft[::7, ::7], usable))
+    gradient = _gradient(grey, inside, FITTING_BLUR_PX)
+    return Image(ideal, grey, gradient, inside, _noise(gradient[::7, ::7], usable), edges)
+
+
+def _gradient(grey: np.ndarray, inside: np.ndarray, blur: float) -> np.ndarray:
     steps = np.arange(-2, 3)
-    smooth = np.exp(-0.5 * (steps / BLUR_PX) ** 2)
-    slope = GAIN * steps * smooth / (steps**2 @ smooth)
-    smooth /= smooth.sum()
+    smooth = np.exp(-0.5 * (steps / blur) ** 2)
+    slope, smooth = GAIN * steps * smooth / (steps**2 @ smooth), smooth / smooth.sum()
     across, down = (cv2.sepFilter2D(grey, cv2.CV_16S, *taps) for taps in ((slope, smooth), (smooth, slope)))
-    gradient = _interleave(across, down, inside)
-    noise = _noise(gradient[::7, ::7], (inside[::7, ::7] > 0) & (grey[::7, ::7] % 255 > 0))
-    return Image(ideal, grey, gradient, inside, noise, find_edges(gradient, noise))
+    return _interleave(across, down, inside)
 
 
 def _noise(gradient: np.ndarray, usable: np.ndarray) -> float:
     """From a low quantile of the gradient's length, which noise alone gives a Rayleigh distribution."""
     lengths = np.hypot(gradient[..., 0], gradient[..., 1])[usable]
-    quiet = float(np.quantile(lengths, QUIET_SHARE)) if len(lengths) else 0.0
+    rank = int(QUIET_SHARE * len(lengths))
+    quiet = float(np.partition(lengths, rank)[rank]) if len(lengths) else 0.0
     return max(quiet / float(np.sqrt(-2 * np.log(1 - QUIET_SHARE))), LEAST_NOISE)
 
 

@@ -101,10 +101,13 @@ def hide_rows(rows: np.ndarray, cover: Cover, side: int, own: int, diameter: flo
 
 
 @kernel
-def explained_points(wire: Wire, eye: Eye, T_left_part: np.ndarray, rounding: float) -> np.ndarray:
-    """Booleans for the image's edge points: which run beside an edge of the part."""
+def explained_points(
+    wire: Wire, eye: Eye, T_left_part: np.ndarray, rounding: float, cover: Cover, side: int, own: int
+) -> np.ndarray:
+    """Booleans for the image's edge points: which run beside an edge of the part that no other hides."""
     seen = in_view(wire, eye, T_left_part)
     rows = project(wire, seen[:EXPLAINING_SAMPLES], eye, T_left_part, rounding)
+    hide_rows(rows, cover, side, own, wire.diameter)
     points, index, (height, width) = eye.points, eye.index, eye.index.shape
     explained = np.zeros(len(points), np.bool_)
     for n in range(len(rows)):
@@ -123,14 +126,18 @@ def explained_points(wire: Wire, eye: Eye, T_left_part: np.ndarray, rounding: fl
 
 
 @kernel
-def places(points: np.ndarray, depths: np.ndarray, stencil: Stencil, tolerance: float) -> np.ndarray:
-    """(N,) where each edge point lies against the part's surface; OUTSIDE unless well within its outline."""
+def places(
+    points: np.ndarray, depths: np.ndarray, stencil: Stencil, tolerance: float, cover: Cover, own: int
+) -> np.ndarray:
+    """(N,) where each left edge point lies against the part's surface; OUTSIDE unless well within what shows of it."""
     found, depth = np.full(len(points), OUTSIDE, np.uint8), stencil.depth
+    owners, covering = cover.owners[0], cover.depths[0]
     for i in range(len(points)):
         column, row = int(points[i, X] / CELL_PX + 0.5) - stencil.left, int(points[i, Y] / CELL_PX + 0.5) - stencil.top
         if 0 < column < depth.shape[1] and 0 < row < depth.shape[0]:
             nearest, farthest = _depths_around(depth, column, row)
-            if farthest < np.inf:
+            v, u = row + stencil.top, column + stencil.left
+            if farthest < np.inf and (owners[v, u] in (NOBODY, own) or covering[v, u] > farthest):
                 place = IN_FRONT if depths[i] < nearest - tolerance else ON_SURFACE
                 found[i] = UNPLACED if np.isnan(depths[i]) else BEHIND if depths[i] > farthest + tolerance else place
     return found
