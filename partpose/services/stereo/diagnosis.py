@@ -3,6 +3,8 @@
 A right pair matches better as it is than swapped, or with its right camera tilted or rolled.
 """
 
+from collections.abc import Callable, Sequence
+
 import cv2
 import numpy as np
 
@@ -10,12 +12,18 @@ from partpose.services.errors import InputError
 from partpose.services.geometry.poses import turn
 from partpose.services.jit import parallel
 from partpose.services.observations import StereoPair
+from partpose.services.results import LIST_SCORE
+from partpose.services.stereo.candidates import Candidate
 from partpose.services.stereo.epipolar import match_edges, rectification
 from partpose.services.stereo.scene import Sight, look
 
+Finder = Callable[[Sight], list[Candidate]]
+
 BLANK_GREYS = 3.0  # between the darkest and the brightest blocks of a blank image; even a bare table varies more
 LEAST_EDGES = 400  # points: fewer cannot show that the images disagree
-LEAD = 1.07  # how much better another reading must match; a right pair leads the nearest by about as much
+LEAD = 1.07  # how much better another reading must match to be tried; a right pair leads the nearest by about as much
+CLEAR_LEAD = 1.2  # and how much better, before a job is refused for it
+WORTH_TRYING = 0.85  # of the share matched: a swap that matches worse than this is not tried
 TILTS_PX = (-28, -14, -8, -4, 4, 8, 14, 28)  # rows by which the right image may be off
 ROLLS_PX = (-24, -10, 10, 24)  # the same at its side, where it is turned about its middle
 POOR, FLAT = 0.33, 1.15  # a pair that matches under this share, and hardly better than when far off, is no pair
@@ -35,15 +43,24 @@ def check_images(pair: StereoPair) -> None:
         raise InputError("`left` and `right` are the same image. Send one from each camera.")
 
 
-def check_order(pair: StereoPair, sight: Sight) -> None:
-    """Raise if the images match better the other way round."""
-    if sight.matches and _telling(sight) and pair.left.shape == pair.right.shape:
-        swapped = look(StereoPair(pair.right, pair.left, pair.rig)).matches
-        if swapped and swapped.share > max(LEAD * sight.matches.share, POOR / 2):
-            raise InputError(
-                "The left and right images are swapped: their edges match better the other way round. Send as `left` "
-                "the image of the calibration's first camera, and check that its R and T take left to right."
-            )
+def check_order(pair: StereoPair, sight: Sight, found: Sequence[Candidate], find: Finder) -> None:
+    """Raise if the images make more sense the other way round.
+
+    Near where verged cameras meet, edges match either way, with depth turned inside out. So the parts decide:
+    those `found`, against those that `find` gives for the swapped pair.
+    """
+    if not (sight.matches and _telling(sight) and pair.left.shape == pair.right.shape):
+        return
+    other = look(StereoPair(pair.right, pair.left, pair.rig))
+    if other.matches is None or other.matches.share < WORTH_TRYING * sight.matches.share:
+        return
+    own, swapped = (sum(part.gain for part in parts if part.score >= LIST_SCORE) for parts in (found, find(other)))
+    by_edges = own <= 0 and other.matches.share > max(CLEAR_LEAD * sight.matches.share, POOR / 2)
+    if by_edges or swapped > CLEAR_LEAD * max(own, LEAST_EDGES / 2):
+        raise InputError(
+            "The left and right images are swapped: they fit the calibration better the other way round. Send as "
+            "`left` the image of its first camera, and check that its R and T take left to right."
+        )
 
 
 def check_calibration(sight: Sight) -> None:
@@ -52,7 +69,7 @@ def check_calibration(sight: Sight) -> None:
         return
     share, others = sight.matches.share, _alternatives(sight)
     best, far_off = max(share for share, _ in others), max(others[0][0], others[len(TILTS_PX) - 1][0])
-    if best > LEAD * share or share < min(POOR, FLAT * far_off):
+    if best > CLEAR_LEAD * share or share < min(POOR, FLAT * far_off):
         raise InputError(
             "The calibration does not fit these images: their edges do not meet on its epipolar lines. Check that it "
             "is this rig's and that both were taken at once. If a camera has moved, calibrate again or send refine_camera."

@@ -11,13 +11,16 @@ SHORTEST_CHAIN = 6
 CHAIN_EVIDENCE = 40.0  # a chain's summed strength over the threshold, in the same unit: mottled ground stays below
 LINK_COSINE = 0.5  # neighbours on one edge have gradients within 60 degrees, even round a corner
 MOST_POINTS = 60_000  # a busier image keeps its strongest edges
-X, Y, NX, NY, STRENGTH = range(5)
+SOFT_PX = 3  # this far from a sharp edge its gradient is gone; that of shading or a shadow is not
+X, Y, NX, NY, STRENGTH, SHARPNESS = range(6)
 
 
 class Edges(NamedTuple):
     """The edge points of one image, chain by chain. Along a chain the brighter side is always the same."""
 
-    points: np.ndarray  # (N, 5) float32: x, y, the gradient's unit direction and its length over the noise
+    points: (
+        np.ndarray
+    )  # (N, 6) float32: x, y, the gradient's unit direction its length over the noise, and 0 to 1 for sharp
     chains: np.ndarray  # (C + 1,) where each chain starts
     index: np.ndarray  # (H, W) uint16: one more than the number of the point in each pixel, or 0
 
@@ -46,14 +49,14 @@ def peak_offset(before: float, peak: float, after: float) -> float:
 
 @kernel
 def ridge_points(gradient: np.ndarray, threshold: float, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Pixels whose gradient beats both neighbours along its nearer axis: (N, 5) points, their pixels, and the map back."""
+    """Pixels whose gradient beats both neighbours along its nearer axis: (N, 6) points, their pixels, and the map back."""
     height, width = gradient.shape[:2]
     flat = gradient.ravel()
     power = np.empty(height * width, np.int32)
     for pixel in range(height * width):
         power[pixel] = np.int32(flat[2 * pixel]) ** 2 + np.int32(flat[2 * pixel + 1]) ** 2
-    points, pixels, count, least = np.empty((most, 5), np.float32), np.empty(most, np.int32), 0, int(threshold**2)
-    for pixel in range(width + 1, (height - 1) * width - 1):
+    points, pixels, count, least = np.empty((most, 6), np.float32), np.empty(most, np.int32), 0, int(threshold**2)
+    for pixel in range((SOFT_PX + 1) * width, (height - SOFT_PX - 1) * width):
         here = power[pixel]
         if here > least and count < most:
             step = 1 if abs(flat[2 * pixel]) >= abs(flat[2 * pixel + 1]) else width
@@ -67,6 +70,10 @@ def ridge_points(gradient: np.ndarray, threshold: float, most: int) -> tuple[np.
         points[n, X] = pixel % width + (offset if step == 1 else 0.0)
         points[n, Y] = pixel // width + (0.0 if step == 1 else offset)
         points[n, NX], points[n, NY], points[n, STRENGTH] = gx / strength, gy / strength, strength
+        reach = 2 * (int(np.rint(SOFT_PX * gy / strength)) * width + int(np.rint(SOFT_PX * gx / strength)))
+        before, after = 2 * pixel - reach, 2 * pixel + reach
+        beside = (flat[before] + flat[after]) * gx + (flat[before + 1] + flat[after + 1]) * gy
+        points[n, SHARPNESS] = min(max(1.5 - 1.25 * beside / power[pixel], 0.0), 1.0)
     power[:] = -1
     for n in range(count):
         power[pixels[n]] = n

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from partpose.services.jit import kernel
-from partpose.services.stereo.edges import NX, NY, STRENGTH, X, Y
+from partpose.services.stereo.edges import NX, NY, SHARPNESS, STRENGTH, X, Y
 from partpose.services.stereo.fitting import Fit
 from partpose.services.stereo.likelihood import TRUNCATION
 from partpose.services.stereo.projection import (
@@ -140,7 +140,7 @@ def strays(
                 if 4 <= i < len(points) - 4 and not explained[i + step] and explained[i - 4 * step]:
                     overrun += _run_on(points, explained, i, step)
         elif places[i] != OUTSIDE and (places[i] == BEHIND or not claimed):
-            lengths[places[i]] += 2 * min(points[i, STRENGTH] / FULL_STRENGTH, 1.0)
+            lengths[places[i]] += 2 * min(points[i, STRENGTH] / FULL_STRENGTH, 1.0) * points[i, SHARPNESS]
             if places[i] == IN_FRONT and i % 4 == 0:
                 occluders[count, 0], occluders[count, 1], occluders[count, 2] = points[i, X], points[i, Y], depths[i]
                 count += 1

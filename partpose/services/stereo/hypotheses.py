@@ -12,7 +12,7 @@ from partpose.services.matching import voting
 from partpose.services.matching.sameness import distinct
 from partpose.services.stereo.alignment import FIT_PX, align, support
 from partpose.services.stereo.configurations import match_configurations, observed_primitives
-from partpose.services.stereo.edges import STRENGTH
+from partpose.services.stereo.edges import SHARPNESS, STRENGTH
 from partpose.services.stereo.model import VOTE_STEP, StereoModel
 from partpose.services.stereo.scene import Sight
 from partpose.services.stereo.stencils import NOBODY, Cover
@@ -62,7 +62,7 @@ def from_configurations(
 def from_votes(sight: Sight, models: Sequence[StereoModel], free: np.ndarray, cover: Cover) -> list[Hypothesis]:
     """Hypotheses from the `free` edge points, the strongest and straightest first."""
     found, left = sight.primitives, sight.eyes[0]
-    rank = np.minimum(left.points[:, STRENGTH], 12).astype(np.int8)
+    rank = np.minimum(left.points[:, STRENGTH] * left.points[:, SHARPNESS], 12).astype(np.int8)
     free, longest = free & np.isfinite(found.points[:, 2]), max(model.wire.diameter for model in models)
     lengths = np.linalg.norm(found.lines[:, 1] - found.lines[:, 0], axis=1)
     for (first, last), length in zip(found.line_points.tolist(), lengths.tolist(), strict=True):

@@ -1,7 +1,7 @@
 """Recognition and localization in a stereo pair, from end to end."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,27 +24,23 @@ from partpose.services.stereo.verification import detection
 from partpose.services.stopwatch import Stopwatch
 
 MOST_REJECTED = 3
+VOUCHING_SCORE = 0.995
 CALIBRATING_SCORE = 0.2  # a rig that is off lowers every score, so parts this likely may correct it
 
 
 def recognise(pair: StereoPair, models: Sequence[StereoModel], search: Search) -> Findings:
     """Which of these parts are in the pair, and where?"""
+
+    def find(sight: Sight) -> list[Candidate]:
+        return [verdict.best for verdict in _search(Pool(sight, models, search))]
+
     watch = Stopwatch()
-
-    def find(sight: Sight) -> tuple[list[Verdict], Pool]:
-        if sight.matches is None:
-            raise InputError(
-                "These cameras look from directions too different to match edges across, so parts cannot be "
-                "recognised. Send rough poses to /v1/localizations, or mount the cameras side by side."
-            )
-        pool = Pool(sight, models, search, watch)
-        pool.fill()
-        return decide(pool.candidates, pool.passed_over, sight, search), pool
-
-    pair, sight = _prepare(pair, search, lambda sight: [verdict.best for verdict in find(sight)[0]])
+    pair, sight = _prepare(pair, search, find)
     watch.lap("edges")
-    verdicts, pool = find(sight)
+    pool = Pool(sight, models, search, watch)
+    verdicts = _search(pool)
     watch.lap("decide")
+    _check(pair, sight, search, [verdict.best for verdict in verdicts], find)
     listed, short, taken = [], [], Counter[str]()
     for verdict in sorted(verdicts, key=lambda v: -v.best.score):
         name = verdict.best.model.part.name
@@ -65,10 +61,15 @@ def localize(pair: StereoPair, models: Sequence[StereoModel], starts: Sequence[S
     """Refine rough poses: one detection for each, in order."""
     watch, named = Stopwatch(), {model.part.name: model for model in models}
     placed = [(named[start.model], start.T_camera_part) for start in starts]
-    pair, sight = _prepare(pair, search, lambda sight: parallel(lambda start: locate(*start, sight), placed))
+
+    def find(sight: Sight) -> list[Candidate]:
+        return parallel(lambda start: locate(*start, sight), placed)
+
+    pair, sight = _prepare(pair, search, find)
     watch.lap("edges")
-    detections = []
-    for (model, T), verdict in zip(placed, localize_all(placed, sight, search), strict=True):
+    verdicts, detections = localize_all(placed, sight, search), []
+    _check(pair, sight, search, [verdict.best for verdict in verdicts if verdict], find)
+    for (model, T), verdict in zip(placed, verdicts, strict=True):
         if verdict is None:
             unknown, reason = np.diag([model.wire.diameter**2 / 4] * 3 + [1.0] * 3), "The deadline passed first."
             detections.append(Detection(model.part.name, T, 0.0, unknown, 0.0, reason=reason))
@@ -81,13 +82,32 @@ def localize(pair: StereoPair, models: Sequence[StereoModel], starts: Sequence[S
     return findings
 
 
-def _prepare(pair: StereoPair, search: Search, find: Callable[[Sight], list[Candidate]]) -> tuple[StereoPair, Sight]:
+def _search(pool: Pool) -> list[Verdict]:
+    if pool.sight.matches is None:
+        raise InputError(
+            "These cameras look from directions too different to match edges across, so parts cannot be "
+            "recognised. Send rough poses to /v1/localizations, or mount the cameras side by side."
+        )
+    pool.fill()
+    return decide(pool.candidates, pool.passed_over, pool.sight, pool.search)
+
+
+def _check(pair: StereoPair, sight: Sight, search: Search, found: list[Candidate], find: diagnosis.Finder) -> None:
+    """Look for a fault in the pair or its calibration, unless the parts found vouch for both."""
+    scores = [part.score for part in found]
+    if search.expired() or max(scores, default=0) >= VOUCHING_SCORE:
+        return
+    diagnosis.check_order(pair, sight, found, find)
+    if max(scores, default=0) < LIST_SCORE:
+        diagnosis.check_calibration(sight)
+
+
+def _prepare(pair: StereoPair, search: Search, find: diagnosis.Finder) -> tuple[StereoPair, Sight]:
     """Analyse the pair; if the cameras are to be refined, again once the parts that `find` gives have done that."""
     diagnosis.check_images(pair)
     sight = look(pair)
     if not search.refine_camera or search.expired():
         return pair, sight
-    diagnosis.check_order(pair, sight)
     for _ in range(2):  # a tilt, then a roll
         if (T := diagnosis.likeliest_rig(sight)) is sight.T_right_left:
             break
@@ -100,12 +120,7 @@ def _prepare(pair: StereoPair, search: Search, find: Callable[[Sight], list[Cand
 def _conclude(
     pair: StereoPair, sight: Sight, search: Search, detections: list[Detection], watch: Stopwatch
 ) -> Findings:
-    """Several accepted parts vouch for the pair and its calibration. One flat part might look the same swapped."""
-    timed_out, sure = search.expired(), sum(found.score >= LIST_SCORE for found in detections)
-    if not timed_out and sum(found.accepted for found in detections) < 2:
-        diagnosis.check_order(pair, sight)
-        if not any(found.accepted for found in detections):
-            diagnosis.check_calibration(sight)
+    timed_out, sure = search.expired(), any(found.score >= LIST_SCORE for found in detections)
     points, found = len(sight.eyes[0].points), sight.primitives
     outcome: Outcome = "timed_out" if timed_out else "found" if sure else "no_match" if points else "no_data"
     stats: dict[str, int | float] = {
