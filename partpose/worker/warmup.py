@@ -24,6 +24,7 @@ from partpose.services.errors import InputError
 from partpose.services.formats.arrays import pack, unpack
 from partpose.services.formats.calibrations import from_native, to_native
 from partpose.services.formats.images import read_pair
+from partpose.services.formats.meshes import read_mesh
 from partpose.services.formats.scans import read_scan
 from partpose.services.geometry.camera import Camera
 from partpose.services.geometry.poses import invert, pose
@@ -34,7 +35,8 @@ from partpose.worker import lessons
 from partpose.worker.kernels import source_version
 
 PART = "bracket"  # it has planes, holes and straight edges, so it reaches every source of hypotheses
-CAMERA = Camera.centred(400, 300, 1100.0)
+SYMMETRIC_PART = "flange"  # studied only so that the first upload finds those kernels compiled
+CAMERA = Camera.centred(400, 300, 1000.0)
 DEPTH_STEP_MM = 0.05
 REPORT_EVERY_S = 3.0
 
@@ -71,27 +73,25 @@ def warm_up() -> bool:
 
 def _rehearse(props: dict[str, bytes]) -> None:
     facts = json.loads(props["facts"])
-    part = lessons.restore_part(PART, props["part"], facts["part"])
+    part, double = (lessons.restore_part(name, props["part"], facts["part"]) for name in (PART, "double"))
     T_camera_part, T_camera_world = np.array(facts["T_camera_part"]), np.array(facts["T_camera_world"])
     depth = read_scan(props["depth"], "depth.png", CAMERA, None, DEPTH_STEP_MM)
-    pair = read_pair(("left.png", props["left"]), ("right.png", props["right"]), from_native(facts["rig"]))
+    pair = read_pair(("left.png", props["left"]), ("right.jpg", props["right"]), from_native(facts["rig"]))
     roi = {"frame": "camera", "T_frame_box": (T_camera_world @ pose(translation=(0, 0, 50))).tolist()}
-    roi |= {"size_mm": [170, 130, 100], "wall_mm": 3}
+    roi |= {"size_mm": [220, 170, 100], "wall_mm": 3}
     finger = {"shape": "cylinder", "centre_mm": [0, 0, -40], "radius_mm": 4, "length_mm": 70}
     picking = Cell.locate(CellFields.model_validate({"roi": roi, "gripper": [finger]}))
     from_above = invert(T_camera_part) @ pose(translation=T_camera_part[:3, 3])
     grasps = {PART: [Grasp(name="top", T_part_tcp=from_above.tolist(), priority=0)]}
-    plain = Cell.locate(CellFields.model_validate({}))
-    ranging, stereo = (lessons.restore_model(part, kind, props[kind]) for kind in ("range", "stereo"))
-    trials: list[tuple[Observation, engine.Model, Cell]] = [
-        (depth, ranging, plain),
-        (Cloud(scan_points(depth)), ranging, picking),
-        (pair, stereo, picking),
+    trials: list[tuple[str, Observation, Observation]] = [
+        ("range", depth, Cloud(scan_points(depth))),
+        ("stereo", pair, pair),
     ]
-    for observation, model, cell in trials:
-        search = Search(roi=cell.box)
-        answer(engine.recognise(observation, [model], search), observation, {PART: part}, grasps, cell)
-        engine.verify(observation, [model], [Start(PART, T_camera_part)], search)
+    for kind, on_table, in_bin in trials:
+        model, rival = (lessons.restore_model(each, kind, props[kind]) for each in (part, double))
+        engine.recognise(on_table, [model, rival], Search())  # the same part under two names: they must be compared
+        engine.verify(on_table, [model], [Start(PART, T_camera_part)], Search())
+        answer(engine.recognise(in_bin, [model], Search(roi=picking.box)), in_bin, {PART: part}, grasps, picking)
 
 
 def _cached_props() -> dict[str, bytes]:
@@ -114,12 +114,14 @@ def _cached_props() -> dict[str, bytes]:
 def _make_props() -> dict[str, bytes]:
     from partpose.services.simulation import range_sensor, samples, scenes, stereo_camera
 
-    part = lessons.study(PART, samples.sample(PART))
-    scene, T_camera_world = scenes.on_table([(PART, part.mesh)], area_mm=(10, 10)), scenes.overhead(tilt_deg=25)
+    lessons.study("", samples.sample(SYMMETRIC_PART))
+    part = lessons.study(PART, read_mesh(samples.stl_bytes(samples.sample(PART)), "sample.stl", "mm"))
+    scene, T_camera_world = scenes.on_table([(PART, part.mesh)] * 2, area_mm=(10, 10)), scenes.overhead(tilt_deg=25)
     depth, _ = range_sensor.scan(range_sensor.RangeSensor(CAMERA), scene.placed(T_camera_world))
     rig = stereo_camera.verged_rig(CAMERA.width, CAMERA.height, CAMERA.lens[0])
     pair = stereo_camera.photograph(stereo_camera.StereoCamera(rig), scene, T_camera_world, 0)
-    images = {"depth": np.round(depth / DEPTH_STEP_MM).astype(np.uint16), "left": pair.left, "right": pair.right}
+    counts = np.round(depth / DEPTH_STEP_MM).astype(np.uint16)
+    images = {"depth": (".png", counts), "left": (".png", pair.left), "right": (".jpg", pair.right)}
     learned = [lesson("", part) for lesson in (lessons.part_lesson, lessons.range_lesson, lessons.stereo_lesson)]
     facts: dict[str, Any] = {"part": learned[0].description, "rig": to_native(rig)}
     facts["T_camera_world"] = T_camera_world.tolist()
@@ -127,5 +129,5 @@ def _make_props() -> dict[str, bytes]:
     return {
         "facts": json.dumps(facts).encode(),
         **{lesson.key.kind: lesson.arrays for lesson in learned},
-        **{name: cv2.imencode(".png", image)[1].tobytes() for name, image in images.items()},
+        **{name: cv2.imencode(*image)[1].tobytes() for name, image in images.items()},
     }
