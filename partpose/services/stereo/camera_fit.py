@@ -5,6 +5,7 @@ The baseline stays as calibrated: it is what a bump changes least, and with the 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,17 +13,15 @@ from partpose.services.geometry.camera import Camera, StereoRig
 from partpose.services.geometry.poses import invert, turn
 from partpose.services.jit import parallel
 from partpose.services.results import LIST_SCORE
-from partpose.services.stereo.alignment import align
 from partpose.services.stereo.candidates import Candidate, refine
 from partpose.services.stereo.fitting import LOOSE_PX
 from partpose.services.stereo.projection import ARM, GROUP, NU, NV, PUSH, ROUNDING, U, V
 from partpose.services.stereo.scene import Sight
-from partpose.services.stereo.stencils import NOBODY
 
 AIM_SIGMA = np.radians(0.3)  # what a bump or a warm day does to a rig
 FOCAL_SIGMA = 0.002  # as a share; and to a lens
 ROUNDS = 5
-SIZE_REACHES = np.array([0.02, 0.015, 0.01])  # the quick alignment has no shifts, so it goes by size
+TRIED_DRIFT_PX = 2.5
 WITNESSES = 3
 LEAST_DRIFT_PX = 1.0
 DRIFT_GAIN = 0.05  # of the edges found: what a drift must add to be believed
@@ -49,20 +48,27 @@ def allow_for_drift(parts: list[Candidate], sight: Sight) -> list[Candidate]:
     if not witnesses or sight.matches is None:
         return parts
 
-    def loosened(part: Candidate) -> Candidate:
-        like, T = part.fit._replace(rounding=0.0, drift=0.0, looseness=LOOSE_PX), part.T[None].copy()
-        align(part.model.wire, sight.eyes, T, SIZE_REACHES, 100, sight.bare, NOBODY)
-        first = refine(part.model, T[0], sight, sight.bare, like=like)
-        return refine(part.model, first.T, sight, sight.bare, like=first.fit)
+    def loosened(part: Candidate, drift: float) -> Candidate:
+        T = part.T.copy()
+        T[:3, 3] *= 1 + drift * T[2, 3] / (sight.eyes[0].lens[0] * sight.baseline)
+        first = refine(
+            part.model, T, sight, sight.bare, like=part.fit._replace(rounding=0.0, drift=drift, looseness=LOOSE_PX)
+        )
+        return (
+            refine(part.model, first.T, sight, sight.bare, like=first.fit)
+            if abs(first.fit.drift) > LEAST_DRIFT_PX
+            else first
+        )
 
+    drifts = [TRIED_DRIFT_PX, -TRIED_DRIFT_PX]
     for part in witnesses:
-        loose = loosened(part)
+        loose = max(parallel(partial(loosened, part), drifts), key=lambda other: other.gain)
         if abs(loose.fit.drift) < LEAST_DRIFT_PX:
             return parts
-        tight = refine(part.model, part.T, sight, sight.bare, like=part.fit)
+        tight, drifts = refine(part.model, part.T, sight, sight.bare, like=part.fit), [loose.fit.drift]
         if loose.gain < tight.gain + DRIFT_GAIN * tight.evidence.own.found:
             return parts
-    return parallel(loosened, parts)
+    return parallel(lambda part: loosened(part, drifts[0]), parts)
 
 
 def _refitted(parts: Sequence[Candidate], sight: Sight) -> list[Candidate]:

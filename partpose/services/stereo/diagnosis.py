@@ -21,8 +21,10 @@ Finder = Callable[[Sight], list[Candidate]]
 
 BLANK_GREYS = 3.0  # between the darkest and the brightest blocks of a blank image; even a bare table varies more
 LEAST_EDGES = 400  # points: fewer cannot show that the images disagree
-LEAD = 1.07  # how much better another reading must match to be tried; a right pair leads the nearest by about as much
-CLEAR_LEAD = 1.2  # and how much better, before a job is refused for it
+LEAD = 1.08  # how much better another aim must match; a right pair leads the nearest by more than this
+CLEAR_LEAD = 1.2  # and the swapped pair, which may match as well by chance
+WELL_MATCHED = 0.54  # a rig that is a few pixels off matches under half of the edges
+VOUCHING_SCORE = 0.99  # two parts this likely show that the images are in order
 WORTH_TRYING = 0.85  # of the share matched: a swap that matches worse than this is not tried
 TILTS_PX = (-28, -14, -8, -4, 4, 8, 14, 28)  # rows by which the right image may be off
 ROLLS_PX = (-24, -10, 10, 24)  # the same at its side, where it is turned about its middle
@@ -43,36 +45,28 @@ def check_images(pair: StereoPair) -> None:
         raise InputError("`left` and `right` are the same image. Send one from each camera.")
 
 
-def check_order(pair: StereoPair, sight: Sight, found: Sequence[Candidate], find: Finder) -> None:
-    """Raise if the images make more sense the other way round.
-
-    Near where verged cameras meet, edges match either way, with depth turned inside out. So the parts decide:
-    those `found`, against those that `find` gives for the swapped pair.
-    """
-    if not (sight.matches and _telling(sight) and pair.left.shape == pair.right.shape):
-        return
-    other = look(StereoPair(pair.right, pair.left, pair.rig))
-    if other.matches is None or other.matches.share < WORTH_TRYING * sight.matches.share:
-        return
-    own, swapped = (sum(part.gain for part in parts if part.score >= LIST_SCORE) for parts in (found, find(other)))
-    by_edges = own <= 0 and other.matches.share > max(CLEAR_LEAD * sight.matches.share, POOR / 2)
-    if by_edges or swapped > CLEAR_LEAD * max(own, LEAST_EDGES / 2):
-        raise InputError(
-            "The left and right images are swapped: they fit the calibration better the other way round. Send as "
-            "`left` the image of its first camera, and check that its R and T take left to right."
-        )
-
-
-def check_calibration(sight: Sight) -> None:
-    """Raise if the images' edges do not meet where the calibration says that they must."""
+def check_pair(pair: StereoPair, sight: Sight, found: Sequence[Candidate], find: Finder) -> None:
+    """Raise if the images are swapped or the calibration does not fit them, given the parts `found` in them."""
     if not (sight.matches and _telling(sight)):
         return
-    share, others = sight.matches.share, _alternatives(sight)
-    best, far_off = max(share for share, _ in others), max(others[0][0], others[len(TILTS_PX) - 1][0])
-    if best > CLEAR_LEAD * share or share < min(POOR, FLAT * far_off):
+    share, sure = sight.matches.share, sum(part.score >= VOUCHING_SCORE for part in found)
+    others = [0.0] if share >= WELL_MATCHED else [matched for matched, _ in _alternatives(sight)]
+    if sure < 2 and pair.left.shape == pair.right.shape:
+        swapped = look(StereoPair(pair.right, pair.left, pair.rig))
+        if swapped.matches and swapped.matches.share > WORTH_TRYING * max(share, *others):
+            # Near where verged cameras meet, edges match either way round, with depth inside out. So parts decide.
+            own, other = (sum(p.gain for p in parts if p.score >= LIST_SCORE) for parts in (found, find(swapped)))
+            by_edges = own <= 0 and swapped.matches.share > max(CLEAR_LEAD * share, POOR / 2, *others)
+            if by_edges or other > CLEAR_LEAD * max(own, LEAST_EDGES):
+                raise InputError(
+                    "The left and right images are swapped: they fit the calibration better the other way round. Send "
+                    "as `left` the image of its first camera, and check that its R and T take left to right."
+                )
+    if max(others) > LEAD * share or (not sure and share < min(POOR, FLAT * others[0])):
         raise InputError(
             "The calibration does not fit these images: their edges do not meet on its epipolar lines. Check that it "
-            "is this rig's and that both were taken at once. If a camera has moved, calibrate again or send refine_camera."
+            "is this rig's and that both were taken at once. If a camera has moved, calibrate again or send "
+            "refine_camera."
         )
 
 

@@ -24,7 +24,6 @@ from partpose.services.stereo.verification import detection
 from partpose.services.stopwatch import Stopwatch
 
 MOST_REJECTED = 3
-VOUCHING_SCORE = 0.995
 CALIBRATING_SCORE = 0.2  # a rig that is off lowers every score, so parts this likely may correct it
 
 
@@ -40,7 +39,8 @@ def recognise(pair: StereoPair, models: Sequence[StereoModel], search: Search) -
     pool = Pool(sight, models, search, watch)
     verdicts = _search(pool)
     watch.lap("decide")
-    _check(pair, sight, search, [verdict.best for verdict in verdicts], find)
+    if not search.expired():
+        diagnosis.check_pair(pair, sight, [verdict.best for verdict in verdicts], find)
     listed, short, taken = [], [], Counter[str]()
     for verdict in sorted(verdicts, key=lambda v: -v.best.score):
         name = verdict.best.model.part.name
@@ -68,7 +68,8 @@ def localize(pair: StereoPair, models: Sequence[StereoModel], starts: Sequence[S
     pair, sight = _prepare(pair, search, find)
     watch.lap("edges")
     verdicts, detections = localize_all(placed, sight, search), []
-    _check(pair, sight, search, [verdict.best for verdict in verdicts if verdict], find)
+    if not search.expired():
+        diagnosis.check_pair(pair, sight, [verdict.best for verdict in verdicts if verdict], find)
     for (model, T), verdict in zip(placed, verdicts, strict=True):
         if verdict is None:
             unknown, reason = np.diag([model.wire.diameter**2 / 4] * 3 + [1.0] * 3), "The deadline passed first."
@@ -90,16 +91,6 @@ def _search(pool: Pool) -> list[Verdict]:
         )
     pool.fill()
     return decide(pool.candidates, pool.passed_over, pool.sight, pool.search)
-
-
-def _check(pair: StereoPair, sight: Sight, search: Search, found: list[Candidate], find: diagnosis.Finder) -> None:
-    """Look for a fault in the pair or its calibration, unless the parts found vouch for both."""
-    scores = [part.score for part in found]
-    if search.expired() or max(scores, default=0) >= VOUCHING_SCORE:
-        return
-    diagnosis.check_order(pair, sight, found, find)
-    if max(scores, default=0) < LIST_SCORE:
-        diagnosis.check_calibration(sight)
 
 
 def _prepare(pair: StereoPair, search: Search, find: diagnosis.Finder) -> tuple[StereoPair, Sight]:
