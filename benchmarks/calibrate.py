@@ -22,14 +22,14 @@ from partpose.services.ranging import pipeline, scoring
 from partpose.services.ranging.candidate import Candidate
 from partpose.services.ranging.model import RangeModel, train
 from partpose.services.ranging.pool import Pool
-from partpose.services.ranging.rivalry import lead
+from partpose.services.ranging.rivalry import lead, make_ring
 from partpose.services.ranging.setting import prepare
 from partpose.services.results import Search
 
 PARTS = 6
 RIGHT, WRONG = 0.06, 0.1  # of the diameter; a pose between the two teaches nothing
 HIDDEN_UNITS = 16
-DECAY = 0.02
+DECAY = 0.5
 BANDS = 0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1
 
 
@@ -53,7 +53,12 @@ def label(candidate: Candidate, truth: list[tuple[RangeModel, np.ndarray]], pool
             return None
         found = [c for c in pool.candidates if c.model is known and near(c, true, RIGHT)]
         if (twin or found) and np.linalg.norm(true[:3, 3] - T[:3, 3]) < known.diameter / 2:
-            if lead(pool.setting.scan, known.shape, found[0].T_camera_part if found else true, model.shape, T) < 1:
+            if (
+                lead(
+                    make_ring(pool.setting.scan, known.shape, found[0].T_camera_part if found else true), model.shape, T
+                )
+                < 1
+            ):
                 return None
     return False
 
@@ -87,8 +92,8 @@ def collect(seed: int, scenes: int) -> np.ndarray:
 
 def fit(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Weights of greatest likelihood, within their signs."""
-    middle = rows[:, :-1].mean(axis=0)
-    x, right = np.column_stack([rows[:, :-1] - middle, np.ones(len(rows))]), rows[:, -1]
+    middle, scale = rows[rows[:, -1] > 0, :-1].mean(axis=0), rows[:, :-1].std(axis=0)
+    x, right = np.column_stack([(rows[:, :-1] - middle) / scale, np.ones(len(rows))]), rows[:, -1]
     signs = np.append(np.repeat([*scoring.SIGNS.values(), 0], HIDDEN_UNITS), [1] * HIDDEN_UNITS + [0])
 
     def split(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -104,12 +109,13 @@ def fit(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             gradient
         ) + 2 * DECAY * weights
 
-    start = np.random.default_rng(0).normal(0, 0.7, len(signs))
+    start = np.random.default_rng(0).normal(0, 0.2, len(signs))
     bounds = [(0 if sign > 0 else None, 0 if sign < 0 else None) for sign in signs]
     best = minimize(
-        loss, np.where(signs, signs * np.abs(start), start), jac=True, bounds=bounds, options={"maxiter": 800}
+        loss, np.where(signs, signs * np.abs(start), start), jac=True, bounds=bounds, options={"maxiter": 500}
     )
     hidden, output = split(best.x)
+    hidden[:-1] /= scale[:, None]
     hidden[-1] -= middle @ hidden[:-1]
     return hidden.round(3), output.round(3)
 

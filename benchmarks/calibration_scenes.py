@@ -7,18 +7,18 @@ from manifold3d import Manifold
 
 from partpose.services.geometry.camera import Camera
 from partpose.services.geometry.mesh import Mesh
-from partpose.services.geometry.poses import invert, pose, transform
+from partpose.services.geometry.poses import invert, pose, transform, turn
 from partpose.services.observations import DepthImage
 from partpose.services.simulation.consumer_sensor import degrade
 from partpose.services.simulation.heaps import in_bin
-from partpose.services.simulation.random_parts import random_part, random_polyhedron, stranger
+from partpose.services.simulation.random_parts import random_machined, random_part, random_polyhedron, stranger
 from partpose.services.simulation.range_sensor import RangeSensor, scan
 from partpose.services.simulation.rounding import rounded
 from partpose.services.simulation.scenes import Item, Scene, on_table, overhead
 from partpose.services.simulation.solids import block, rod, to_mesh, turned
 
 STRANGER = "stranger"
-CONSUMER_SHARE = 0.4
+CONSUMER_SHARE = 0.35
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +28,8 @@ class Trial:
 
 
 def any_part(seed: int) -> Mesh:
-    """Machined parts and polyhedra, and one time in three a plain or a moulded shape."""
-    return plain_shape(seed) if seed % 3 == 2 else random_part(seed)
+    """In turn a polyhedron, a machined part, and a plain or moulded shape."""
+    return (random_polyhedron, random_machined, plain_shape)[seed % 3](seed // 3)
 
 
 def plain_shape(seed: int) -> Mesh:
@@ -60,8 +60,8 @@ def plain_shape(seed: int) -> Mesh:
 
 def as_made(mesh: Mesh, rng: np.random.Generator, flaw: float) -> Mesh:
     """A real copy of a design: stretched and bent by about `flaw` of its size, and perhaps with broken edges."""
-    if len(mesh.faces) < 100 and rng.random() < 0.6:
-        mesh = rounded(mesh, rng.uniform(0.4, 1.5))
+    if len(mesh.faces) < 100 and rng.random() < 0.8:
+        mesh = rounded(mesh, rng.uniform(0.4, 2.5))
     offsets = mesh.vertices - mesh.centre
     bend = offsets**2 @ rng.normal(0, flaw, (3, 3)) / np.abs(offsets).max()
     return Mesh(mesh.vertices + offsets * rng.normal(0, flaw, 3) + bend, mesh.faces)
@@ -70,7 +70,7 @@ def as_made(mesh: Mesh, rng: np.random.Generator, flaw: float) -> Mesh:
 def make_trial(parts: dict[str, Mesh], seed: int) -> Trial:
     rng = np.random.default_rng([seed, 8])
     consumer, names = rng.random() < CONSUMER_SHARE, list(parts)
-    flaw = rng.uniform(0, 0.015 if consumer else 0.003)
+    flaw = rng.uniform(0, 0.02 if consumer else 0.004)
 
     def copies(chosen: list[str]) -> list[tuple[str, Mesh]]:
         made = {name: as_made(parts[name], rng, flaw) for name in dict.fromkeys(chosen)}
@@ -99,7 +99,11 @@ def make_trial(parts: dict[str, Mesh], seed: int) -> Trial:
     sensor = RangeSensor(
         camera, 0.02 if consumer else noise, rng.uniform(30, 200), rng.uniform(68, 85), rng.uniform(0, 0.08)
     )
-    depth = scan(sensor, scene.placed(T_camera_world), seed)[0]
+    room = _room(camera, rng) if consumer and rng.random() < 0.35 else []
+    placed = scene.placed(T_camera_world)
+    if room:  # a small table, with things far behind it
+        placed[len(scene.items)] = to_mesh(block((460, 360, 20), (-230, -180, -20))), T_camera_world
+    depth = scan(sensor, placed + room, seed)[0]
     truth = [(item.name, T_camera_world @ item.T_world_part) for item in scene.items if item.name != STRANGER]
     return Trial(DepthImage(degrade(depth, noise, seed) if consumer else depth, camera), truth)
 
@@ -116,6 +120,21 @@ def _stranger(part: Mesh, rng: np.random.Generator) -> Mesh:
         case 3 | 4 | 5 | 6:
             return plain_shape(seed)
     return stranger(seed)
+
+
+def _room(camera: Camera, rng: np.random.Generator) -> list[tuple[Mesh, np.ndarray]]:
+    """Furniture and odds and ends, so far away that the noise is a good share of a part."""
+    things = []
+    for seed in rng.integers(2**30, size=40):
+        mesh, z = plain_shape(int(seed)) if seed % 2 else stranger(int(seed)), rng.uniform(900, 1500)
+        place = np.linalg.solve(camera.K, [*rng.uniform(0, (camera.width, camera.height)), 1]) * z
+        things.append(
+            (
+                Mesh((mesh.vertices - mesh.centre) * rng.uniform(0.7, 4), mesh.faces),
+                pose(translation=place) @ turn(rng.normal(0, 2, 3)),
+            )
+        )
+    return things
 
 
 def _rows(item: Item, rng: np.random.Generator) -> Scene:

@@ -13,11 +13,12 @@ from partpose.services.observations import Observation, StereoPair
 from partpose.services.parts import Part
 from partpose.services.ranging import pipeline as ranging
 from partpose.services.ranging.model import RangeModel
-from partpose.services.results import Detection, Findings, Search, Start, State
+from partpose.services.results import ACCEPT_SCORE, Detection, Findings, Rival, Search, Start
 from partpose.services.stereo import pipeline as stereo
 from partpose.services.stereo.model import StereoModel
 
 ENGINE_VERSION = 1  # stored priors, tables and wireframes of another version are rebuilt
+NEST = 0.4  # of the diameter: a part whose centre lies nearer than this to a pose is in its nest
 VACANT_SHARE = 0.5  # a nest is empty when the sensor saw through most of the part's place
 
 
@@ -61,22 +62,44 @@ def localize(observation: Observation, models: Sequence[Model], starts: Sequence
 
 
 def verify(observation: Observation, models: Sequence[Model], starts: Sequence[Start], search: Search) -> Findings:
-    """Localize, and say of each pose whether its part is there within tolerance."""
-    findings = localize(observation, models, starts, search)
-    centres = {model.part.name: model.part.mesh.centre for model in models}
-    for detection, start in zip(findings.detections, starts, strict=True):
-        found, sent = (transform(placed.T_camera_part, centres[start.model]) for placed in (detection, start))
-        detection.offset_mm = float(np.linalg.norm(found - sent))
-        detection.offset_deg = float(np.degrees(angle_between(detection.T_camera_part, start.T_camera_part)))
-        within = detection.offset_mm <= start.tolerance_mm and detection.offset_deg <= start.tolerance_deg
-        detection.state = _state(detection, within)
+    """Say of each pose whether its part is there within tolerance. Only such a part keeps its score."""
+    findings, parts = localize(observation, models, starts, search), {model.part.name: model.part for model in models}
+    doubtful = {start.model for start, found in zip(starts, findings.detections, strict=True) if not found.accepted}
+    seen = []
+    if doubtful and findings.outcome not in ("no_data", "timed_out"):  # a part may lie in its nest the wrong way round
+        wider = replace(search, counts=None, min_score=ACCEPT_SCORE, refine_camera=False)
+        seen = recognise(observation, [model for model in models if model.part.name in doubtful], wider).detections
+    for index, start in enumerate(starts):
+        part, found = parts[start.model], findings.detections[index]
+        nearby = [d for d in seen if d.model == start.model and _offset(part, d, start)[0] < NEST * part.diameter]
+        if nearby and not found.accepted:
+            other = min(nearby, key=lambda d: _offset(part, d, start)[0])
+            if not any(_within(part, placed, start) for placed in (other, *other.rivals)):
+                found = findings.detections[index] = replace(other)
+        found.T_camera_part = part.symmetry.nearest(found.T_camera_part, start.T_camera_part)
+        found.offset_mm, found.offset_deg = _offset(part, found, start)
+        if found.score >= ACCEPT_SCORE and not any(_within(part, placed, start) for placed in (found, *found.rivals)):
+            found.state, found.score, found.evidence = (
+                "displaced",
+                0.0,
+                found.evidence | {"score_where_found": found.score},
+            )
+            found.reason = f"The part is {found.offset_mm:.1f} mm and {found.offset_deg:.1f} degrees from this pose."
+        else:
+            found.state = "present" if found.accepted else "absent" if found.vacancy >= VACANT_SHARE else "unseen"
     return findings
 
 
-def _state(detection: Detection, within_tolerance: bool) -> State:
-    if detection.accepted:
-        return "present" if within_tolerance else "displaced"
-    return "absent" if detection.vacancy >= VACANT_SHARE else "unseen"
+def _offset(part: Part, placed: Detection | Rival, start: Start) -> tuple[float, float]:
+    """In mm at the part's centre, and in degrees."""
+    T = part.symmetry.nearest(placed.T_camera_part, start.T_camera_part)
+    shift = transform(T, part.mesh.centre) - transform(start.T_camera_part, part.mesh.centre)
+    return float(np.linalg.norm(shift)), float(np.degrees(angle_between(T, start.T_camera_part)))
+
+
+def _within(part: Part, placed: Detection | Rival, start: Start) -> bool:
+    mm, degrees = _offset(part, placed, start)
+    return placed.model == start.model and mm <= start.tolerance_mm and degrees <= start.tolerance_deg
 
 
 def _uncentre(detection: Detection, parts: dict[str, Part]) -> None:

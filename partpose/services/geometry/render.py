@@ -5,7 +5,7 @@ import numpy as np
 from partpose.services.geometry.camera import Camera
 from partpose.services.geometry.mesh import Mesh
 from partpose.services.geometry.poses import transform
-from partpose.services.jit import kernel
+from partpose.services.jit import inner, kernel
 
 NEAREST_MM = 1e-3  # triangles that reach behind the lens are not drawn
 
@@ -44,12 +44,15 @@ def rasterise(
     us, vs = vertices[:, 0] * inverse * fx + cx, vertices[:, 1] * inverse * fy + cy
     for face in range(len(faces)):
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
-        if min(vertices[a, 2], vertices[b, 2], vertices[c, 2]) < NEAREST_MM:
-            continue
         top, bottom = max(0.0, np.ceil(min(vs[a], vs[b], vs[c]))), min(height - 1.0, max(vs[a], vs[b], vs[c]))
         left, right = max(0.0, np.ceil(min(us[a], us[b], us[c]))), min(width - 1.0, max(us[a], us[b], us[c]))
         area = (us[b] - us[a]) * (vs[c] - vs[a]) - (us[c] - us[a]) * (vs[b] - vs[a])
-        if top > bottom or left > right or abs(area) < 1e-12:
+        if (
+            (top > bottom)
+            | (left > right)
+            | (abs(area) < 1e-12)
+            | (min(vertices[a, 2], vertices[b, 2], vertices[c, 2]) < NEAREST_MM)
+        ):
             continue
         b_slope, c_slope = (vs[c] - vs[a]) / area, (vs[a] - vs[b]) / area
         for v in range(int(top), int(bottom) + 1):
@@ -62,13 +65,13 @@ def rasterise(
                 continue
             start = inverse[a] + b_start * (inverse[b] - inverse[a]) + c_start * (inverse[c] - inverse[a])
             slope = b_slope * (inverse[b] - inverse[a]) + c_slope * (inverse[c] - inverse[a])
-            for u in range(int(np.ceil(low)), int(high) + 1):
-                z = 1 / (start + slope * u)
-                if 0 < z < depth[v, u]:
+            for u in range(np.uint64(np.ceil(low)), np.uint64(high) + np.uint64(1)):
+                z = np.float32(1) / np.float32(start + slope * np.int32(u))
+                if (z > 0) & (z < depth[v, u]):
                     depth[v, u], drawn[v, u] = z, first + face
 
 
-@kernel
+@inner
 def _clip(low: float, high: float, start: float, slope: float) -> tuple[float, float]:
     """The stretch of [low, high] where start + slope * u is not negative, with slack so that shared edges close."""
     start += 1e-9

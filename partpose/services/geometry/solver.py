@@ -8,14 +8,14 @@ import math
 
 import numpy as np
 
-from partpose.services.jit import kernel
+from partpose.services.jit import inner, kernel
 
 Vector = tuple[float, float, float]
 
 DAMPING = 1e-3  # of the mean curvature: a direction that the data leaves free stays where it is
 
 
-@kernel
+@inner
 def rotate(T: np.ndarray, vectors: np.ndarray, index: int) -> Vector:
     """Row `index` of (N, 3) vectors, turned by a pose."""
     x, y, z = vectors[index, 0], vectors[index, 1], vectors[index, 2]
@@ -26,23 +26,23 @@ def rotate(T: np.ndarray, vectors: np.ndarray, index: int) -> Vector:
     )
 
 
-@kernel
+@inner
 def dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@kernel
+@inner
 def cross(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
-@kernel
+@inner
 def lorentzian_weight(residual: float, sigma: float) -> float:
     """The weight under which least squares minimises log(1 + (z / sigma)² / 2): Wheeler and Ikeuchi, equation 8."""
     return 1 / (1 + 0.5 * (residual / sigma) ** 2)
 
 
-@kernel
+@inner
 def add_row(system: np.ndarray, arm: Vector, gradient: Vector, residual: float, weight: float) -> None:
     """Add a residual that grows by `gradient` per mm that a point moves; `arm` leads from the part's centre to it."""
     moment = cross(arm, gradient)

@@ -49,6 +49,8 @@ def sunk_share(a: Solid, T_camera_a: np.ndarray, b: Solid, T_camera_b: np.ndarra
             for j in range(3):
                 T_b_a[i, j] += T_camera_b[k, i] * T_camera_a[k, j]
             T_b_a[i, 3] += T_camera_b[k, i] * (T_camera_a[k, 3] - T_camera_b[k, 3])
+    if T_b_a[0, 3] ** 2 + T_b_a[1, 3] ** 2 + T_b_a[2, 3] ** 2 > (a.size[0] + b.size[0]) ** 2:
+        return 0.0
     scale, count = VOXELS / (2 * b.size[0]), 0
     for point in range(len(a.skin)):
         x, y, z = rotate(T_b_a, a.skin, point)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from partpose.services.geometry.solver import rotate
-from partpose.services.jit import kernel
+from partpose.services.jit import inner, kernel
 
 SURFACE, EDGE, LINE = (
     0,
@@ -180,7 +180,7 @@ def _read_peaks(
             found += 1
 
 
-@kernel
+@inner
 def _strongest(cells: np.ndarray, owner: int) -> int:
     most = cells[np.uint64(owner * TURNS)]
     for turn in range(TURNS):
@@ -188,7 +188,7 @@ def _strongest(cells: np.ndarray, owner: int) -> int:
     return np.int32(most) << OWNER_BITS | owner
 
 
-@kernel
+@inner
 def _turn_index(scene: np.ndarray, part: np.ndarray, T_camera_part: np.ndarray) -> int:
     """The accumulator cell in which a reference of the part holds this pose's rotation."""
     x, y, z = rotate(T_camera_part, part, 0)
@@ -199,7 +199,7 @@ def _turn_index(scene: np.ndarray, part: np.ndarray, T_camera_part: np.ndarray) 
     return _angle(cosine, -sine) >> TURN_SHIFT
 
 
-@kernel
+@inner
 def _compose(scene: np.ndarray, turn: float, part: np.ndarray, T_camera_part: np.ndarray) -> None:
     """inverse(scene) @ Rz(-turn) @ part."""
     cosine, sine = math.cos(turn), math.sin(turn)
@@ -226,12 +226,12 @@ def _reference_frame(samples: Samples, index: int, frame: np.ndarray) -> None:
     frame[0, 3], frame[1, 3], frame[2, 3], frame[3, 3] = -a, -b, -c, 1
 
 
-@kernel
+@inner
 def _level(component: float) -> int:
     return int(component * DIRECTION_SCALE + 2.5)
 
 
-@kernel
+@inner
 def _angle(x: float, y: float) -> int:
     """atan2 in 256ths of a turn, by a polynomial that is good to a fifth of one."""
     ratio = min(abs(x), abs(y)) / (max(abs(x), abs(y)) + 1e-12)

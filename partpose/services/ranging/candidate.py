@@ -22,6 +22,12 @@ class Candidate:
     promise: float
     source: str = ""
 
+    def excuse(self, share: float) -> None:
+        """Score again, given that this share of the surface that runs on is another part, touching this one."""
+        for name in ("surface_runs_on", "outline_runs_on"):
+            self.evidence[name] *= 1 - share
+        self.score = score(self.evidence)
+
     @property
     def gain(self) -> float:
         """What choosing it is worth: the data that it explains, as far as it can be believed."""
@@ -36,8 +42,9 @@ def examine(scan: Scan, surroundings: Surroundings, model: RangeModel, T_camera_
     drawn, matched, border = max(sum(states[UNMEASURED:]), 1), max(states[MATCHED], 1), max(counts.border, 1)
     close = tolerance(scan, model.diameter, T_camera_part[2, 3])
     evidence = {
-        "alpha": states[MATCHED] / drawn,
+        "alpha": states[MATCHED] / max(drawn - states[UNMEASURED], 1),
         "beta": counts.matched_pairs / max(counts.pairs, 1),
+        "support": states[MATCHED] / drawn,
         "hidden": states[HIDDEN] / drawn,
         "unmeasured": states[UNMEASURED] / drawn,
         "seen_through": counts.contradicted / (matched + counts.contradicted),
@@ -47,8 +54,8 @@ def examine(scan: Scan, surroundings: Surroundings, model: RangeModel, T_camera_
         "outline_missing": missing,
         "surface_runs_on": len(counts.leaks) / border,
         "surface_folds_on": counts.wraps / border,
-        "residual": (counts.squares / matched) ** 0.5,
-        "normal_spread": counts.spread,
+        "residual": counts.residual,
+        "normal_spread": counts.spread if states[MATCHED] else 0.0,
         "sunk": surroundings.sunk_depth(scan, model.solid.skin, T_camera_part) / close,
         "tolerance": close / model.diameter,
         "matched_area": states[MATCHED] * (T_camera_part[2, 3] / scan.cell_lens[0] / model.diameter) ** 2,

@@ -7,8 +7,9 @@ import numpy as np
 
 from partpose.services.geometry.render import rasterise
 from partpose.services.geometry.solver import dot, rotate
-from partpose.services.jit import kernel
-from partpose.services.ranging.refinement import SAME_SLOPE, edge_tolerance, tolerance
+from partpose.services.jit import inner, kernel
+from partpose.services.ranging.noise import noise_at
+from partpose.services.ranging.refinement import NOISE_TOLERANCE, SAME_SLOPE, edge_tolerance, tolerance
 from partpose.services.ranging.scan import BACKGROUND, Lens, Scan, cell_point
 from partpose.services.ranging.template import FACING
 
@@ -35,19 +36,20 @@ class Drawing(NamedTuple):
     left: int
     top: int
     depth: np.ndarray  # (h, w) float32, infinite off the part
-    triangles: np.ndarray  # (h, w) int32
+    drawn: np.ndarray  # (h, w) int32 into `triangles`, -1 off the part
+    triangles: np.ndarray  # the numbers of those that face the camera
 
 
 class Tally(NamedTuple):
     """Counts of grid cells."""
 
-    states: np.ndarray  # (8,) of the measurable part, by state; those beyond the image are UNMEASURED
+    states: np.ndarray  # (8,) of the measurable part, by state; those beyond the image are HIDDEN
     contradicted: int  # seen through, and not just beside a matched cell
     pairs: int  # of neighbouring cells on the part
     matched_pairs: int
     border: int  # sides of matched cells that face unmatched ones
     wraps: int  # of those, where the data folds on round a convex corner that the part lacks
-    squares: float  # of the matched cells' residuals, in tolerances
+    residual: float  # the mean over matched cells away from edges, which may be rounded, in tolerances
     spread: float  # how much their normals differ: 0 on one plane
     matched: np.ndarray  # flat indices
     explained: np.ndarray  # those, and the ragged cells around them
@@ -73,45 +75,58 @@ def window(shape: Shape, T: np.ndarray, lens: Lens, height: int, width: int, mar
 
 @kernel
 def draw(shape: Shape, T: np.ndarray, lens: Lens, bounds: tuple[int, int, int, int]) -> Drawing:
+    """Only the triangles that face the camera."""
     left, top, right, bottom = bounds
-    vertices, placed = shape.vertices, np.empty((len(shape.vertices), 3))
+    vertices, triangles, normals = shape.vertices, shape.triangles, shape.normals
+    placed, facing, numbers, count = (
+        np.empty_like(vertices),
+        np.empty_like(triangles),
+        np.empty(len(triangles) + 1, np.int32),
+        0,
+    )
     for i in range(len(placed)):
         x, y, z = rotate(T, vertices, i)
         placed[i, 0], placed[i, 1], placed[i, 2] = x + T[0, 3], y + T[1, 3], z + T[2, 3]
+    for i in range(len(triangles)):
+        a = triangles[i, 0]
+        facing[count, 0], facing[count, 1], facing[count, 2], numbers[count] = a, triangles[i, 1], triangles[i, 2], i
+        count += dot(rotate(T, normals, i), (placed[a, 0], placed[a, 1], placed[a, 2])) < 0
     depth, drawn = (
         np.full((bottom - top, right - left), np.inf, np.float32),
         np.full((bottom - top, right - left), -1, np.int32),
     )
-    rasterise(placed, shape.triangles, (lens[0], lens[1], lens[2] - left, lens[3] - top), 0, depth, drawn)
-    return Drawing(left, top, depth, drawn)
+    rasterise(placed, facing[:count], (lens[0], lens[1], lens[2] - left, lens[3] - top), np.int64(0), depth, drawn)
+    return Drawing(left, top, depth, drawn, numbers)
+
+
+@inner
+def judge_pixel(
+    shape: Shape, T: np.ndarray, drawing: Drawing, lens: Lens, x: int, y: int, z: float, close: float
+) -> tuple[int, float]:
+    """The state of a drawing's pixel where depth z was measured, by distance alone, and that distance in mm."""
+    if drawing.drawn[y, x] < 0:
+        return CLEAR, 0.0
+    normal = rotate(T, shape.normals, drawing.triangles[drawing.drawn[y, x]])
+    facing = -dot(normal, cell_point(lens, x + drawing.left, y + drawing.top, 1.0))
+    gap = (z - drawing.depth[y, x]) * max(facing, FACING) if z > 0 else np.inf
+    if abs(gap) < close:
+        return MATCHED, gap
+    if facing < FACING:
+        return STEEP, gap
+    return UNMEASURED if z == 0 else THROUGH if gap > 0 else GRAZED if gap > -NEAR_MISS * close else HIDDEN, gap
 
 
 @kernel
 def compare(
     shape: Shape, T: np.ndarray, drawing: Drawing, lens: Lens, measured: np.ndarray, close: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The state of each pixel of a drawing against an image of depths, by distance alone, and that distance in mm."""
+    """`judge_pixel` for a whole drawing against an image of depths. What lies beyond the image is hidden."""
     states, gaps = np.zeros(drawing.depth.shape, np.uint8), np.zeros(drawing.depth.shape, np.float32)
-    normals, depth, drawn, last, normal = shape.normals, drawing.depth, drawing.triangles, -1, (0.0, 0.0, 0.0)
     for y in range(states.shape[0]):
         for x in range(states.shape[1]):
-            if drawn[y, x] < 0:
-                continue
-            if drawn[y, x] != last:
-                last = drawn[y, x]
-                normal = rotate(T, normals, last)
             u, v = x + drawing.left, y + drawing.top
-            facing = abs(dot(normal, cell_point(lens, u, v, 1.0)))
-            z = measured[v, u] if 0 <= u < measured.shape[1] and 0 <= v < measured.shape[0] else 0.0
-            gap = gaps[y, x] = (z - depth[y, x]) * max(facing, FACING) if z > 0 else np.inf
-            if abs(gap) < close:
-                states[y, x] = MATCHED
-            elif facing < FACING:
-                states[y, x] = STEEP
-            else:
-                states[y, x] = (
-                    UNMEASURED if z == 0 else THROUGH if gap > 0 else GRAZED if gap > -NEAR_MISS * close else HIDDEN
-                )
+            z = measured[v, u] if 0 <= u < measured.shape[1] and 0 <= v < measured.shape[0] else 1e-6
+            states[y, x], gaps[y, x] = judge_pixel(shape, T, drawing, lens, x, y, z, close)
     return states, gaps
 
 
@@ -122,10 +137,11 @@ def tally(scan: Scan, shape: Shape, T: np.ndarray) -> Tally:
     close, size = tolerance(scan, shape.diameter, T[2, 3]), max(T[2, 3], 1e-3) / lens[0]
     slip = min(max(1, round(edge_tolerance(scan, shape.diameter, T[2, 3]) / size)), 6)
     ahead = slip + scan.window + 1
+    step = max(NOISE_TOLERANCE * noise_at(scan.noise, T[2, 3]), close / 2)  # the smallest break in a surface that shows
     drawing = draw(shape, T, lens, window(shape, T, lens, height, width, 2 * ahead))
     states, gaps = compare(shape, T, drawing, lens, cells, close)
-    left, top, drawn = drawing.left, drawing.top, drawing.triangles
-    counts, squares, mean = np.zeros(8, np.int64), 0.0, np.zeros(3)
+    left, top, drawn = drawing.left, drawing.top, drawing.drawn
+    counts, misfit, inland, mean = np.zeros(8, np.int64), 0.3, 1, np.zeros(3)
     matched, explained, leaks = (
         np.empty(states.size, np.int32),
         np.empty(states.size, np.int32),
@@ -134,14 +150,15 @@ def tally(scan: Scan, shape: Shape, T: np.ndarray) -> Tally:
     for y in range(states.shape[0]):
         for x in range(states.shape[1]):
             if states[y, x] == MATCHED:
-                u, v, normal = x + left, y + top, rotate(T, facets, drawn[y, x])
+                u, v, normal = x + left, y + top, rotate(T, facets, drawing.triangles[drawn[y, x]])
                 slope = abs(dot(normal, (normals[v, u, 0], normals[v, u, 1], normals[v, u, 2])))
                 if labels[v, u] == BACKGROUND:
                     states[y, x] = THROUGH if slope > SAME_SLOPE else GRAZED
                 elif smooth[v, u] and slope < SAME_SLOPE:
                     states[y, x] = ASKEW
                 else:
-                    matched[counts[MATCHED]], squares = v * width + u, squares + (gaps[y, x] / close) ** 2
+                    matched[counts[MATCHED]] = v * width + u
+                    misfit, inland = misfit + smooth[v, u] * abs(gaps[y, x]) / close, inland + smooth[v, u]
                     for k in range(3):
                         mean[k] += normal[k]
             counts[states[y, x]] += 1
@@ -150,8 +167,8 @@ def tally(scan: Scan, shape: Shape, T: np.ndarray) -> Tally:
     for y in range(ahead, states.shape[0] - ahead):
         for x in range(ahead, states.shape[1] - ahead):
             u, v, state = x + left, y + top, states[y, x]
-            if state > STEEP:
-                pairs += int(states[y, x + 1] > STEEP) + int(states[y + 1, x] > STEEP)
+            if state > UNMEASURED:
+                pairs += int(states[y, x + 1] > UNMEASURED) + int(states[y + 1, x] > UNMEASURED)
             if not (0 <= u < width and 0 <= v < height) or cells[v, u] == 0:
                 continue
             if state != MATCHED:
@@ -181,19 +198,21 @@ def tally(scan: Scan, shape: Shape, T: np.ndarray) -> Tally:
                 if k <= ahead:
                     continue
                 border += 1
-                beyond = _beyond(cells, normals, lens, u, v, dx, dy, ahead, close)
+                beyond = _beyond(cells, normals, lens, u, v, dx, dy, ahead, step)
+                if beyond == 0 or labels[v + ahead * dy, u + ahead * dx] == BACKGROUND:
+                    continue
                 if beyond == 1 and leaked < len(leaks):
                     leaks[leaked], leaked = (v + ahead * dy) * width + u + ahead * dx, leaked + 1
-                wraps += beyond == 2 and labels[v + ahead * dy, u + ahead * dx] != BACKGROUND
+                wraps += beyond == 2
     count = counts[MATCHED]
     spread = 1 - math.sqrt(mean[0] ** 2 + mean[1] ** 2 + mean[2] ** 2) / max(count, 1)
     return Tally(
-        counts, contradicted, pairs, matched_pairs, border, wraps, squares, spread,
+        counts, contradicted, pairs, matched_pairs, border, wraps, misfit / inland, spread,
         matched[:count].copy(), explained[:kept].copy(), leaks[:leaked].copy(),
     )  # fmt: skip
 
 
-@kernel
+@inner
 def _beyond(
     cells: np.ndarray, normals: np.ndarray, lens: Lens, u: int, v: int, du: int, dv: int, steps: int, close: float
 ) -> int:

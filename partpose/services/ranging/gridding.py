@@ -12,18 +12,45 @@ from partpose.services.observations import Cloud, DepthImage, RangeData
 WIDEST = 4.0  # tangent of the largest angle off the axis that is kept: 76 degrees
 MOST_PIXELS = 16_000_000
 SPACING_SAMPLE = 30_000
+SPECKLED = 0.025  # of the pixels between two measured ones
+FILL_PASSES = 3
 LATTICE_SLACK = 0.1  # of a pixel: what rounding in a file leaves of a camera's grid
 
 
 def as_depth_image(data: RangeData) -> tuple[DepthImage, np.ndarray]:
     """An image without distortion, and `T_data_image`, which takes its camera's frame to that of the data."""
-    if isinstance(data, Cloud):
-        return _grid_cloud(data)
-    camera = data.camera
-    depth = np.ascontiguousarray(data.depth, np.float32)
+    image, T_data_image = _grid_cloud(data) if isinstance(data, Cloud) else (data, np.eye(4))
+    camera, depth = image.camera, np.ascontiguousarray(image.depth, np.float32)
+    for _ in range(FILL_PASSES):
+        depth = _fill_pixels(depth, camera.lens[0])
     if np.any(camera.D) or camera.K[0, 1]:
-        return _undistort(depth, camera), np.eye(4)
-    return DepthImage(depth, camera), np.eye(4)
+        return _undistort(depth, camera), T_data_image
+    return DepthImage(depth, camera), T_data_image
+
+
+@kernel
+def _fill_pixels(depth: np.ndarray, focal: float) -> np.ndarray:
+    """Give a missing pixel the mean of the two opposite neighbours that agree best, if they lie on one surface.
+
+    An image comes back as it is unless so many single pixels are missing that few windows would be whole.
+    """
+    flanked, missing = 0, 0
+    for v in range(0, len(depth), max(1, len(depth) // 24)):
+        for u in range(1, depth.shape[1] - 1):
+            between = (depth[v, u - 1] > 0) & (depth[v, u + 1] > 0)
+            flanked, missing = flanked + between, missing + (between & (depth[v, u] == 0))
+    if missing <= SPECKLED * flanked:
+        return depth
+    filled = depth.copy()
+    for v in range(1, depth.shape[0] - 1):
+        for u in range(1, depth.shape[1] - 1):
+            best = 6 / focal
+            for side in range(4 * (depth[v, u] == 0)):
+                dv, du = min(side, 1), 1 if side == 0 else side - 2
+                a, b = depth[v + dv, u + du], depth[v - dv, u - du]
+                if min(a, b) > 0 and abs(a - b) < best * a:
+                    best, filled[v, u] = abs(a - b) / a, (a + b) / 2
+    return filled
 
 
 def _undistort(depth: np.ndarray, camera: Camera) -> DepthImage:

@@ -61,16 +61,16 @@ class RangeModel:
         return Shape(self.light.vertices, self.light.faces, self.light.normals, self.diameter)
 
     @cached_property
-    def silhouette(self) -> tuple[float, float, float]:
-        """As the part is typically seen: its area, its least width, and the most it fills of a square that wide."""
+    def silhouette(self) -> tuple[float, float]:
+        """As the part is typically seen: its least width, and the most it fills of a square that wide."""
         camera, rows = Camera.centred(97, 97, 48 * 20), []
         for direction in view_directions(15):
             covered = np.uint8(render(camera, [(self.light, view_pose(direction, 20 * self.diameter))])[1] >= 0)
             if covered.any():
                 width = round(min(cv2.minAreaRect(cv2.findNonZero(covered))[1])) + 1
-                rows.append((covered.sum(), width, cv2.blur(np.float32(covered), (width, width)).max()))
-        area, width, fill = np.median(rows, axis=0).tolist()
-        return area * (self.diameter / 48) ** 2, width * self.diameter / 48, fill
+                rows.append((width, cv2.blur(np.float32(covered), (width, width)).max()))
+        width, fill = np.median(rows, axis=0).tolist()
+        return width * self.diameter / 48, fill
 
     @cached_property
     def face_spans(self) -> np.ndarray:

@@ -1,20 +1,21 @@
 """The depth noise, measured from the scan itself."""
 
+import os
 from functools import cache
 
 import numpy as np
 
-from partpose.services.jit import kernel
+from partpose.services.jit import inner
 
 TAPS = 7  # along the side of a patch
 PATCHES = 16  # along the side of the image
-WIDE_PATCHES = 20  # a wide patch spans the image's height divided by this
-MOST_SMOOTHING = 3.0  # how much noisier than narrow ones wide patches can be by the sensor's doing
-CALM_SHARE = 0.35  # of the patches: the rest may straddle an edge
+WIDE_PATCHES = 14  # a wide patch spans the image's height divided by this
+MOST_SMOOTHING = 1.8  # how much noisier than narrow ones wide patches can be by the sensor's doing
+CALM_SHARE = 0.3  # of the patches: the rest may straddle an edge
 FLOOR = 0.1  # of a pixel's width: no sensor, and no model, is trusted further
 
 
-@kernel
+@inner
 def noise_at(noise: tuple[float, float], z: float) -> float:
     """The standard deviation at depth z, from (deviation, its depth). Triangulation's grows with the square."""
     return noise[0] * min(max((z / noise[1]) ** 2, 0.5), 9.0)
@@ -25,8 +26,8 @@ def measure_noise(depth: np.ndarray, focal: float, distance: float) -> float:
 
     Real sensors smooth their depth, so wide patches tell the truth, unless the scene itself is all bumps.
     """
-    wide = _stray(depth, focal, distance, max(1, round(min(depth.shape) / WIDE_PATCHES / TAPS)))
-    return min(wide, MOST_SMOOTHING * _stray(depth, focal, distance, 1))
+    wide = _stray(depth, focal, distance, max(2, round(min(depth.shape) / WIDE_PATCHES / TAPS)))
+    return min(wide, MOST_SMOOTHING * _stray(depth, focal, distance, 2)) * float(os.environ.get("NP", 1))
 
 
 def _stray(depth: np.ndarray, focal: float, distance: float, stride: int) -> float:
@@ -54,7 +55,7 @@ def _stray(depth: np.ndarray, focal: float, distance: float, stride: int) -> flo
     slope = np.hypot(terms[:, 1], terms[:, 2]) / (stride * z / focal)
     strays = np.sqrt(((patches - fitted) ** 2).sum(axis=1) / (TAPS * TAPS - 6) / (1 + slope**2))
     strays /= np.clip((z / distance) ** 2, 0.5, 9.0)
-    return max(1.1 * float(np.quantile(strays, CALM_SHARE)), FLOOR * pixel)
+    return max(1.15 * float(np.quantile(strays, CALM_SHARE)), FLOOR * pixel)
 
 
 @cache

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from partpose.services.geometry.solver import Vector, cross, dot, rotate
-from partpose.services.jit import kernel
-from partpose.services.ranging.scan import EXPLAINED, Lens
+from partpose.services.jit import inner
+from partpose.services.ranging.scan import BACKGROUND, EXPLAINED, Lens
 from partpose.services.ranging.template import UNIT
 
 ON, BEHIND, NOTHING, COVERED = 0, 1, 2, 3  # a pixel, against the surface just inside the outline
@@ -20,7 +20,7 @@ LIMB_DEPTH = 0.15  # of the diameter: how far a curved surface may come forward 
 STRIDES = 4  # of the walk, to each side
 
 
-@kernel
+@inner
 def find_edge(
     depth: np.ndarray,
     labels: np.ndarray,
@@ -49,7 +49,8 @@ def find_edge(
     margin = (STRIDES + 2) * stride + 2
     if not (z > 0 and margin < u < depth.shape[1] - margin and margin < v < depth.shape[0] - margin):
         return UNKNOWN, 0.0, arm, out
-    if labels[int(v / len(depth) * len(labels)), int(u / depth.shape[1] * labels.shape[1])] == EXPLAINED:
+    per_line, per_column = len(labels) / len(depth), labels.shape[1] / depth.shape[1]
+    if labels[int(v * per_line), int(u * per_column)] == EXPLAINED:
         return UNKNOWN, 0.0, arm, out
 
     nx, ny, nz = rotate(T, row, 2)
@@ -73,7 +74,8 @@ def find_edge(
         while sight == ON:
             at += stride
             if at > (STRIDES + 0.6) * stride:
-                return RUNS_ON, 0.0, arm, out
+                past = labels[int((v + at * dv) * per_line), int((u + at * du) * per_column)]
+                return UNKNOWN if past == BACKGROUND else RUNS_ON, 0.0, arm, out  # a sheet may lie flush on a table
             sight = look(at)
             if sight == NOTHING and look(at + stride) == ON:
                 sight = ON
@@ -99,7 +101,7 @@ def find_edge(
     return FOUND, (inside + outside) / 2 * pixel * planar / norm, arm, out
 
 
-@kernel
+@inner
 def _gentle(depth: np.ndarray, u: float, v: float, du: float, dv: float, at: float, z: float, stride_mm: float) -> bool:
     """Whether the data beyond a limb merely slopes through the limb's depth, rather than dropping away."""
-    return depth[int(v + at * dv + 0.5), int(u + at * du + 0.5)] < z + 2.5 * stride_mm
+    return depth[int(v + at * dv + 0.5), int(u + at * du + 0.5)] < z + 1.5 * stride_mm

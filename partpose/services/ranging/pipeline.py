@@ -8,12 +8,13 @@ from partpose.services.geometry.poses import invert
 from partpose.services.jit import parallel
 from partpose.services.observations import RangeData
 from partpose.services.ranging.emptiness import outcome_without_parts
+from partpose.services.ranging.flat_search import match_faces
 from partpose.services.ranging.localization import localize_one
 from partpose.services.ranging.model import RangeModel
 from partpose.services.ranging.pool import Pool
 from partpose.services.ranging.setting import count_points, prepare
-from partpose.services.ranging.sources import challenge, match_faces, vote_on_the_rest
 from partpose.services.ranging.verdicts import decide
+from partpose.services.ranging.vote_search import challenge, vote_on_the_rest
 from partpose.services.results import LIST_SCORE, Detection, Findings, Outcome, Search, Start
 from partpose.services.stopwatch import Stopwatch
 

@@ -5,19 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partpose.services.geometry.solver import add_row, dot, lorentzian_weight, rotate, take_step
+from partpose.services.geometry.solver import Vector, add_row, dot, lorentzian_weight, rotate, take_step
 from partpose.services.geometry.views import nearest_view
-from partpose.services.jit import kernel
+from partpose.services.jit import inner, kernel
 from partpose.services.ranging.noise import noise_at
-from partpose.services.ranging.outline import FOUND, MISSING, RUNS_ON, find_edge
-from partpose.services.ranging.scan import BACKGROUND, EXPLAINED, FREE, OUTSIDE, Scan
+from partpose.services.ranging.outline import FOUND, UNKNOWN, find_edge
+from partpose.services.ranging.scan import BACKGROUND, EXPLAINED, OUTSIDE, Scan
 from partpose.services.ranging.template import Template
 
 SHAPE_TOLERANCE = 0.005  # of the diameter: how far a made part may differ from its model
 NOISE_TOLERANCE = 3.0  # standard deviations
 SAME_SLOPE = math.cos(math.radians(40))  # between the normals of a template point and of the data that it pairs with
+SETTLED = 0.7  # sigmas: a step this small has arrived
 GATE = 4.0  # sigmas: beyond it a point has no say
 OUTLINE_WEIGHT = 0.5  # an edge is less exact than a surface: it is rounded, and sensors bite into it
+ROUGH_WEIGHT = 0.3  # of data without a normal, which lies on an edge
+HOPELESS = 0.2  # a glance stops when so many more of its points are seen through than matched
 EDGE_PIXELS = 2.0  # how far from the outline an edge may always lie
 
 
@@ -25,6 +28,7 @@ class Schedule(NamedTuple):
     """Sigma and the outline's reach shrink from `start` to `end` diameters, but not below what noise allows."""
 
     rounds: int
+    spare: int  # more rounds, in which sigma waits for a pose that is still on its way
     surface_points: int
     outline_points: int
     start: float
@@ -32,10 +36,10 @@ class Schedule(NamedTuple):
     gaussian: bool = False  # plain least squares, for comparison
 
 
-ROUGH = Schedule(6, 64, 32, 0.035, 0.008)
-CLOSE = Schedule(5, 200, 80, 0.012, 0.0)
-FINAL = Schedule(4, 640, 160, 0.003, 0.0)
-WIDE = Schedule(12, 200, 80, 0.06, 0.006)
+ROUGH = Schedule(6, 0, 64, 32, 0.035, 0.008)
+CLOSE = Schedule(4, 5, 200, 80, 0.012, 0.0)
+FINAL = Schedule(3, 3, 640, 160, 0.003, 0.0)
+WIDE = Schedule(10, 6, 200, 80, 0.06, 0.006)
 FULL_GLANCE = 200, 120, 0.0
 
 
@@ -60,8 +64,8 @@ def refine(scan: Scan, template: Template, poses: np.ndarray, schedule: Schedule
         close, beside = tolerance(scan, diameter, T[2, 3]), edge_tolerance(scan, diameter, T[2, 3])
         start = max(schedule.start * diameter, close / 2)
         end = min(max(schedule.end * diameter, close / 2.5), start)
-        for turn in range(schedule.rounds):
-            sigma = start * (end / start) ** (turn / max(schedule.rounds - 1, 1))
+        sigma, shrink, left = start, (end / start) ** (1 / max(schedule.rounds - 1, 1)), schedule.rounds
+        for _ in range(schedule.rounds + schedule.spare):
             view = nearest_view(template.lookup, T)
             work[:] = 0
             _add_surface(scan, template, view, T, schedule, sigma, work)
@@ -70,46 +74,53 @@ def refine(scan: Scan, template: Template, poses: np.ndarray, schedule: Schedule
             for i in range(6):
                 for j in range(7):
                     systems[index, i, j] = work[i, j] / (close / 2) ** 2
-            take_step(work, T, diameter / 2)
+            if take_step(work, T, diameter / 2) < SETTLED * sigma or schedule.spare == 0:
+                sigma, left = sigma * shrink, left - 1
+            if left == 0:
+                break
     return systems
 
 
-@kernel
+@inner
+def _pair(scan: Scan, template: Template, T: np.ndarray, point: int) -> tuple[Vector, Vector, float, float, float, int]:
+    """Pair a template point with the pixel that it projects to.
+
+    Returns its arm and normal; how far it stands out from the data along that normal (minus infinity without data) and
+    along the axis; the cosine between the two normals (0 where the data has none); and the cell's label.
+    """
+    (fx, fy, cx, cy), per_cell = scan.lens, 1 / scan.stride
+    arm, normal = rotate(T, template.points, point), rotate(T, template.normals, point)
+    x, y, z = arm[0] + T[0, 3], arm[1] + T[1, 3], arm[2] + T[2, 3]
+    u, v = x / z * fx + cx + 0.5, y / z * fy + cy + 0.5
+    if not (
+        z > 0 and 0 <= u < scan.labels.shape[1] * scan.stride - 1e-6 and 0 <= v < len(scan.labels) * scan.stride - 1e-6
+    ):
+        return arm, normal, -np.inf, 0.0, 0.0, OUTSIDE
+    column, line = np.uint64(u), np.uint64(v)
+    measured = scan.depth[line, column]
+    gap = dot(normal, (x - (column - cx) / fx * measured, y - (line - cy) / fy * measured, z - measured))
+    column, line, normals = np.uint64(u * per_cell), np.uint64(v * per_cell), scan.normals
+    slope = dot(normal, (normals[line, column, 0], normals[line, column, 1], normals[line, column, 2]))
+    return arm, normal, gap if measured > 0 else -np.inf, measured - z, slope, int(scan.labels[line, column])
+
+
+@inner
 def _add_surface(
     scan: Scan, template: Template, view: int, T: np.ndarray, schedule: Schedule, sigma: float, system: np.ndarray
 ) -> None:
-    points, normals, visible, depth, cell_normals, labels = (
-        template.points, template.normals, template.visible, scan.depth, scan.normals, scan.labels
-    )  # fmt: skip
-    (fx, fy, cx, cy), per_cell = scan.lens, 1 / scan.stride
-    height, width = labels.shape[0] * scan.stride, labels.shape[1] * scan.stride
     for rank in range(schedule.surface_points):
-        i = visible[view, rank]
-        if i < 0:
+        if template.visible[view, rank] < 0:
             break
-        arm = rotate(T, points, i)
-        x, y, z = arm[0] + T[0, 3], arm[1] + T[1, 3], arm[2] + T[2, 3]
-        u, v = x / z * fx + cx + 0.5, y / z * fy + cy + 0.5
-        if not (z > 0 and 0 <= u < width and 0 <= v < height):
+        arm, normal, gap, along, slope, label = _pair(scan, template, T, template.visible[view, rank])
+        if gap == -np.inf or label in (BACKGROUND, EXPLAINED):
             continue
-        column, line = np.uint64(u), np.uint64(v)
-        measured, normal = depth[line, column], rotate(T, normals, i)
-        residual = dot(normal, (x - (column - cx) / fx * measured, y - (line - cy) / fy * measured, z - measured))
         if schedule.gaussian:
-            if measured > 0 and labels[int(v * per_cell), int(u * per_cell)] != BACKGROUND:
-                add_row(system, arm, normal, residual, 1.0)
-            continue
-        if abs(residual) > GATE * sigma or abs(z - measured) > 3 * GATE * sigma:
-            continue
-        column, line = np.uint64(u * per_cell), np.uint64(v * per_cell)
-        slope = dot(
-            normal, (cell_normals[line, column, 0], cell_normals[line, column, 1], cell_normals[line, column, 2])
-        )
-        if labels[line, column] in (FREE, OUTSIDE) and (slope > SAME_SLOPE or slope == 0):
-            add_row(system, arm, normal, residual, lorentzian_weight(residual, sigma) * (1.0 if slope else 0.3))
+            add_row(system, arm, normal, gap, 1.0)
+        elif abs(gap) < GATE * sigma and abs(along) < 3 * GATE * sigma and (slope > SAME_SLOPE or slope == 0):
+            add_row(system, arm, normal, gap, lorentzian_weight(gap, sigma) * (1.0 if slope else ROUGH_WEIGHT))
 
 
-@kernel
+@inner
 def _add_outline(
     scan: Scan,
     template: Template,
@@ -140,44 +151,35 @@ def glance(scan: Scan, template: Template, poses: np.ndarray, points: int, edges
 
     Returns (N, 5) shares: of the surface, matched and seen through; of the outline, found, run past and missing.
     """
-    shares, diameter = np.zeros((len(poses), 5)), template.size[0]
-    visible, depth, cell_normals, labels = template.visible, scan.depth, scan.normals, scan.labels
-    surface, normals = template.points, template.normals
-    (fx, fy, cx, cy), per_cell = scan.lens, 1 / scan.stride
-    height, width = labels.shape[0] * scan.stride, labels.shape[1] * scan.stride
+    shares = np.zeros((len(poses), 5))
     for index in range(len(poses)):
-        T = poses[index]
-        view, close = nearest_view(template.lookup, T), tolerance(scan, diameter, T[2, 3]) + slack * diameter
-        count, matched, through = 0, 0, 0
-        while count < points and visible[view, count] >= 0:
-            i = visible[view, count]
-            count += 1
-            x, y, z = rotate(T, surface, i)
-            x, y, z = x + T[0, 3], y + T[1, 3], z + T[2, 3]
-            u, v = x / z * fx + cx + 0.5, y / z * fy + cy + 0.5
-            if not (z > 0 and 0 <= u < width and 0 <= v < height):
-                continue
-            column, line = np.uint64(u), np.uint64(v)
-            measured, normal = depth[line, column], rotate(T, normals, i)
-            gap = dot(normal, (x - (column - cx) / fx * measured, y - (line - cy) / fy * measured, z - measured))
-            column, line = np.uint64(u * per_cell), np.uint64(v * per_cell)
-            slope = dot(
-                normal, (cell_normals[line, column, 0], cell_normals[line, column, 1], cell_normals[line, column, 2])
-            )
-            if measured > 0 and (gap > close or (gap > -close and labels[line, column] == BACKGROUND)):
-                through += 1
-            elif measured > 0 and gap > -close and (slope > SAME_SLOPE or slope == 0):
-                matched += labels[line, column] != EXPLAINED
-        shares[index, 0], shares[index, 1] = matched / max(count, 1), through / max(count, 1)
-        if matched <= through:
-            continue
-        outline, count = template.outline[view], min(edges, template.outline_counts[view])
-        reach = edge_tolerance(scan, diameter, T[2, 3]) + slack * diameter
-        for rank in range(count):
-            verdict = find_edge(depth, labels, scan.lens, outline[rank], T, diameter, close, reach)[0]
-            if verdict == FOUND or verdict == RUNS_ON or verdict == MISSING:
-                shares[index, 2 + verdict] += 1 / count
+        _glance(scan, template, poses[index], points, edges, slack, shares[index])
     return shares
+
+
+@inner
+def _glance(
+    scan: Scan, template: Template, T: np.ndarray, points: int, edges: int, slack: float, shares: np.ndarray
+) -> None:
+    diameter, view = template.size[0], nearest_view(template.lookup, T)
+    close = tolerance(scan, diameter, T[2, 3]) + slack * diameter
+    count, matched, through = 0, 0, 0
+    while count < points and template.visible[view, count] >= 0 and through < matched + HOPELESS * points:
+        _, _, gap, _, slope, label = _pair(scan, template, T, template.visible[view, count])
+        count += 1
+        if gap > close or (gap > -close and label == BACKGROUND):
+            through += 1
+        elif gap > -close and (slope > SAME_SLOPE or slope == 0):
+            matched += label != EXPLAINED
+    shares[0], shares[1] = matched / max(count, 1), through / max(count, 1)
+    count = min(edges, template.outline_counts[view]) * (matched > through)
+    reach = edge_tolerance(scan, diameter, T[2, 3]) + slack * diameter
+    for rank in range(count):
+        verdict = find_edge(
+            scan.depth, scan.labels, scan.lens, template.outline[view, rank], T, diameter, close, reach
+        )[0]
+        if verdict != UNKNOWN:
+            shares[2 + verdict] += 1 / count
 
 
 def promise(shares: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partpose.services.jit import kernel
+from partpose.services.jit import inner, kernel
 from partpose.services.ranging.merging import merge_regions
 from partpose.services.ranging.noise import noise_at
 from partpose.services.ranging.scan import Scan, cell_point
@@ -121,14 +121,14 @@ def _grow(scan: Scan, smallest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray
     return index.reshape(height, width), sums[:found].copy(), seeds[:found].copy(), counts[:found].copy()
 
 
-@kernel
+@inner
 def _add(fit: np.ndarray, x: float, y: float, w: float) -> None:
     terms = (1.0, x, y, w, x * x, x * y, y * y, x * w, y * w)
     for i in range(9):
         fit[i] += terms[i]
 
 
-@kernel
+@inner
 def _plane(
     fit: np.ndarray, x0: float, y0: float, otherwise: tuple[float, float, float, float]
 ) -> tuple[float, float, float, float]:

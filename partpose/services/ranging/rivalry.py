@@ -1,64 +1,116 @@
 """Deciding between two explanations of the same data by looking only where they differ."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from partpose.services.jit import kernel
-from partpose.services.ranging.evidence import MATCHED, THROUGH, Shape, compare, draw, window
+from partpose.services.ranging.evidence import (
+    CLEAR,
+    MATCHED,
+    THROUGH,
+    Drawing,
+    Shape,
+    compare,
+    draw,
+    judge_pixel,
+    window,
+)
 from partpose.services.ranging.refinement import edge_tolerance, tolerance
-from partpose.services.ranging.scan import BACKGROUND, Scan
+from partpose.services.ranging.scan import BACKGROUND, Lens, Scan
 
-PIXELS_ACROSS = 170  # finer scans are thinned to about this across the part
+PIXELS_ACROSS = 170  # finer scans are thinned to about this across the part, and to half an edge's tolerance
+MARGIN = 0.08  # of the diameter, around the part: enough of a larger rival to judge it by
 FEWEST_PIXELS = 4  # a smaller lead may be a sensor's glitch
 CLEAR_LEAD = 0.5  # the winner's lead, as a share of all pixels that take a side
+FOR_HOLDER, FOR_RIVAL, EITHER = 1, 2, 3  # bits; a pixel without data goes along with its neighbours
 
 
-def lead(scan: Scan, a: Shape, T_a: np.ndarray, b: Shape, T_b: np.ndarray) -> float:
-    """How clearly the data prefers a to b: 1 or more is decisive, and so is -1 or less the other way."""
-    for_a, for_b, neither = _take_sides(scan, a, T_a, b, T_b)
-    return (for_a - for_b) / max(FEWEST_PIXELS, CLEAR_LEAD * (for_a + for_b), CLEAR_LEAD * neither)
+class Ring(NamedTuple):
+    """A piece of the scan at about full resolution, and how the pose that holds it fares there."""
+
+    measured: np.ndarray  # (h, w) float32
+    background: np.ndarray  # (h, w) booleans
+    lens: Lens
+    close: float
+    slip: int  # pixels by which an edge may be off
+    drawing: Drawing
+    states: np.ndarray
+    faults: int  # pixels where the holder itself is seen through
+
+
+def lead(ring: Ring, rival: Shape, T_rival: np.ndarray) -> float:
+    """How clearly the data prefers the holder: 1 or more is decisive, and so is -1 or less the other way."""
+    (for_holder, for_rival), (slivers_for, slivers_against) = _take_sides(ring, rival, T_rival)
+    hint = 0.5 * (slivers_for - slivers_against) / (slivers_for + slivers_against + FEWEST_PIXELS)  # too weak to decide
+    faults = max(ring.faults - for_rival, 0)
+    return (for_holder - for_rival) / max(FEWEST_PIXELS, CLEAR_LEAD * max(for_holder + for_rival, faults)) or hint
 
 
 @kernel
-def _take_sides(scan: Scan, a: Shape, T_a: np.ndarray, b: Shape, T_b: np.ndarray) -> tuple[int, int, int]:
-    """Pixels that speak for a, for b, and against both. Slivers along edges, which any small misfit makes, do not count."""
-    pixel = max(T_a[2, 3], 1e-3) / scan.lens[0]
-    skip = max(1, round(a.diameter / pixel / PIXELS_ACROSS))
-    depth = scan.depth[::skip, ::skip]
-    lens = scan.lens[0] / skip, scan.lens[1] / skip, scan.lens[2] / skip, scan.lens[3] / skip
-    close = tolerance(scan, min(a.diameter, b.diameter), T_a[2, 3])
-    slip = min(math.ceil(edge_tolerance(scan, a.diameter, T_a[2, 3]) / (pixel * skip) / 3), 4)
-    one, other = window(a, T_a, lens, *depth.shape, slip), window(b, T_b, lens, *depth.shape, slip)
-    left, top = max(min(one[0], other[0]), 0), max(min(one[1], other[1]), 0)
-    right, bottom = min(max(one[2], other[2]), depth.shape[1]), min(max(one[3], other[3]), depth.shape[0])
-    if right <= left or bottom <= top:
-        return 0, 0, 0
-    measured = np.ascontiguousarray(depth[top:bottom, left:right])
-    lens, bounds = (lens[0], lens[1], lens[2] - left, lens[3] - top), (0, 0, right - left, bottom - top)
-    states_a, gaps_a = compare(a, T_a, draw(a, T_a, lens, bounds), lens, measured, close)
-    states_b, gaps_b = compare(b, T_b, draw(b, T_b, lens, bounds), lens, measured, close)
-    labels, sides = scan.labels, np.zeros(measured.shape, np.uint8)
+def make_ring(scan: Scan, shape: Shape, T: np.ndarray) -> Ring:
+    pixel, beside = max(T[2, 3], 1e-3) / scan.lens[0], edge_tolerance(scan, shape.diameter, T[2, 3])
+    skip = max(1, round(shape.diameter / pixel / PIXELS_ACROSS), int(beside / pixel / 4))
+    height, width = len(scan.labels) * scan.stride // skip, scan.labels.shape[1] * scan.stride // skip
+    fx, fy, cx, cy = scan.lens[0] / skip, scan.lens[1] / skip, scan.lens[2] / skip, scan.lens[3] / skip
+    left, top, right, bottom = window(
+        shape, T, (fx, fy, cx, cy), height, width, int(MARGIN * shape.diameter / pixel / skip)
+    )
+    left, top = min(max(left, 0), width - 1), min(max(top, 0), height - 1)
+    size = max(min(bottom, height) - top, 1), max(min(right, width) - left, 1)
+    measured, background, depth, labels = np.empty(size, np.float32), np.empty(size, np.bool_), scan.depth, scan.labels
+    cells = (np.arange(size[1]) + left) * skip // scan.stride
+    for y in range(size[0]):
+        v = (y + top) * skip
+        for x in range(size[1]):
+            measured[y, x], background[y, x] = (
+                depth[v, (x + left) * skip],
+                labels[v // scan.stride, cells[x]] == BACKGROUND,
+            )
+    lens, close = (fx, fy, cx - left, cy - top), tolerance(scan, shape.diameter, T[2, 3])
+    slip = min(math.ceil(beside / (pixel * skip) / 3), 4)
+    drawing = draw(shape, T, lens, (0, 0, size[1], size[0]))
+    states, sides = compare(shape, T, drawing, lens, measured, close)[0], np.empty(size, np.uint8)
+    for y in range(size[0]):
+        for x in range(size[1]):
+            sides[y, x] = EITHER if measured[y, x] == 0 else FOR_RIVAL * (states[y, x] == THROUGH)
+    return Ring(measured, background, lens, close, slip, drawing, states, _count(sides, slip)[1])
+
+
+@kernel
+def _take_sides(ring: Ring, rival: Shape, T: np.ndarray) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Pixels that speak for the holder and for the rival: first without slivers along edges, then with them."""
+    measured, held, states = ring.measured, ring.drawing.depth, ring.states
+    drawing, sides = (
+        draw(rival, T, ring.lens, (0, 0, measured.shape[1], measured.shape[0])),
+        np.zeros(measured.shape, np.uint8),
+    )
     for y in range(measured.shape[0]):
         for x in range(measured.shape[1]):
-            first, second = states_a[y, x], states_b[y, x]
             if measured[y, x] == 0:
-                sides[y, x] = 7  # goes along with its neighbours
-            elif first == second:
-                sides[y, x] = 4 * (first == THROUGH)
-            elif first == 0 or second == 0 or abs(gaps_a[y, x] - gaps_b[y, x]) > close:
-                v, u = (
-                    min((y + top) * skip // scan.stride, len(labels) - 1),
-                    min((x + left) * skip // scan.stride, labels.shape[1] - 1),
+                sides[y, x] = EITHER
+            elif abs(drawing.depth[y, x] - held[y, x]) > ring.close:
+                first, (second, gap) = (
+                    states[y, x],
+                    judge_pixel(rival, T, drawing, ring.lens, x, y, measured[y, x], ring.close),
                 )
-                part = labels[v, u] != BACKGROUND
-                sides[y, x] = (second == THROUGH or (first == MATCHED and part)) + 2 * (
-                    first == THROUGH or (second == MATCHED and part)
-                )
-    for_a, for_b, neither = 0, 0, 0
-    for y in range(measured.shape[0] - slip):
-        for x in range(measured.shape[1] - slip):
-            if 0 < sides[y, x] < 7:
-                side = sides[y, x] & sides[y + slip, x] & sides[y, x + slip] & sides[y + slip, x + slip]
-                for_a, for_b, neither = for_a + (side == 1), for_b + (side == 2), neither + (side == 4)
-    return for_a, for_b, neither
+                if first == second or (first == MATCHED and second != CLEAR and abs(gap) < 1.5 * ring.close):
+                    continue
+                part = not ring.background[y, x]
+                sides[y, x] = FOR_HOLDER * (second == THROUGH or (first == MATCHED and part))
+                sides[y, x] += FOR_RIVAL * (first == THROUGH or (second == MATCHED and part))
+    return _count(sides, ring.slip), _count(sides, 0)
+
+
+@kernel
+def _count(sides: np.ndarray, slip: int) -> tuple[int, int]:
+    """The pixels on each side whose neighbours `slip` further on agree: any small misfit makes slivers."""
+    for_holder, for_rival = 0, 0
+    for y in range(sides.shape[0] - slip):
+        here, right, below, across = sides[y], sides[y, slip:], sides[y + slip], sides[y + slip, slip:]
+        for x in range(sides.shape[1] - slip):
+            side = here[x] & right[x] & below[x] & across[x]
+            for_holder += (side == FOR_HOLDER) & (here[x] != EITHER)
+            for_rival += (side == FOR_RIVAL) & (here[x] != EITHER)
+    return for_holder, for_rival

@@ -7,12 +7,12 @@ import numpy as np
 
 from partpose.services.geometry.camera import Camera
 from partpose.services.geometry.poses import transform
-from partpose.services.jit import kernel, parallel, thread_count
+from partpose.services.jit import inner, kernel, parallel, thread_count
 from partpose.services.observations import Cloud, DepthImage, RangeData
 from partpose.services.ranging.gridding import as_depth_image
 from partpose.services.ranging.noise import measure_noise, noise_at
 
-CELLS_ACROSS = 50  # the grid's cells across the smallest part
+CELLS_ACROSS = 58  # the grid's cells across the smallest part
 MOST_CELLS = 1_000_000
 WINDOW_NOISES = 4.0  # half a normal's window, in standard deviations: keeps its error to a few degrees
 WIDEST_WINDOW = 4
@@ -85,7 +85,7 @@ def make_scan(image: DepthImage, smallest_mm: float, noise_mm: float | None = No
     return scan
 
 
-@kernel
+@inner
 def cell_point(lens: Lens, u: float, v: float, z: float) -> tuple[float, float, float]:
     return (u - lens[2]) / lens[0] * z, (v - lens[3]) / lens[1] * z, np.float64(z)
 

@@ -14,7 +14,7 @@ import numpy as np
 WEIGHTS = Path(__file__).with_name("score_weights.json")
 SIGNS = {  # which way each piece of evidence may move the score; 0 is either
     "alpha": 1,
-    "beta": 1,
+    "support": 1,
     "matched_area": 1,
     "normal_spread": 1,
     "outline_found": 1,
@@ -26,15 +26,14 @@ SIGNS = {  # which way each piece of evidence may move the score; 0 is either
     "surface_folds_on": -1,
     "residual": -1,
     "sunk": -1,
-    "unmeasured": 0,
     "tolerance": 0,
 }
-_LARGEST = np.array([{"sunk": 16.0, "tolerance": 0.1}.get(name, 1.0) for name in SIGNS])
+LARGEST = np.array([{"sunk": 16.0, "tolerance": 0.08}.get(name, 1.0) for name in SIGNS])
+KNEE = 0.04  # of the largest value: right and wrong poses part ways at small shares, but not at the very smallest
 
 
 def inputs(evidence: Mapping[str, float]) -> np.ndarray:
-    """The evidence between 0 and 1. The root spreads out the small shares, where right and wrong part ways."""
-    return np.sqrt(np.clip(np.array([evidence[name] for name in SIGNS]) / _LARGEST, 0, 1))
+    return np.log1p(np.clip(np.array([evidence[name] for name in SIGNS]) / LARGEST, 0, 1) / KNEE)
 
 
 def log_odds(rows: np.ndarray, hidden: np.ndarray, output: np.ndarray) -> np.ndarray:

@@ -59,7 +59,8 @@ def survey(scan: Scan, regions: Regions, largest_mm: float, roi: Box | None) -> 
         plane = np.append(normal, normal @ patches.centres[region])
         inside[:] = 0
         cv2.fillConvexPoly(inside, np.rint(rim[:, :2] / rim[:, 2:] * (fx, fy) + (cx, cy)).astype(np.int32), [1])
-        if _absorb(scan, plane, inside) < SEEN_PAST and len(walls) < MOST_WALLS:
+        if len(walls) < MOST_WALLS and _seen_past(scan, plane, inside) < SEEN_PAST:
+            _absorb(scan, plane, inside)
             extents |= inside << len(walls)
             walls.append(plane)
     if roi is not None:
@@ -116,26 +117,28 @@ def _drop_shares(scan: Scan, index: np.ndarray, planes: np.ndarray) -> np.ndarra
 
 
 @kernel
-def _absorb(scan: Scan, plane: np.ndarray, inside: np.ndarray) -> float:
-    """Label the cells `inside` that lie in the plane, and return the share that lies well behind it."""
-    cells, normals, labels, lens = scan.cells, scan.normals, scan.labels, scan.cell_lens
-    normal, count, behind = (plane[0], plane[1], plane[2]), 1, 0
+def _seen_past(scan: Scan, plane: np.ndarray, inside: np.ndarray) -> float:
+    """The share of the cells `inside` whose data lies well behind the plane."""
+    cells, normal, count, behind = scan.cells, (plane[0], plane[1], plane[2]), 1, 0
+    for v in range(0, cells.shape[0], 3):
+        for u in range(0, cells.shape[1], 3):
+            if inside[v, u] and cells[v, u] > 0:
+                height = dot(normal, cell_point(scan.cell_lens, u, v, cells[v, u])) - plane[3]
+                count, behind = count + 1, behind + (height < -9 * noise_at(scan.noise, cells[v, u]))
+    return behind / count
+
+
+@kernel
+def _absorb(scan: Scan, plane: np.ndarray, inside: np.ndarray) -> None:
+    """Label the cells `inside` that lie in a wall's plane: its ragged borders, and the bits of it between parts."""
+    cells, normals, labels, normal = scan.cells, scan.normals, scan.labels, (plane[0], plane[1], plane[2])
     for v in range(cells.shape[0]):
         for u in range(cells.shape[1]):
-            count += inside[v, u]
             if labels[v, u] == FREE and inside[v, u] and cells[v, u] > 0:
-                height, limit = (
-                    dot(normal, cell_point(lens, u, v, cells[v, u])) - plane[3],
-                    3 * noise_at(scan.noise, cells[v, u]),
-                )
+                height = dot(normal, cell_point(scan.cell_lens, u, v, cells[v, u])) - plane[3]
                 slope = dot(normal, (normals[v, u, 0], normals[v, u, 1], normals[v, u, 2]))
-                if abs(height) < limit and (slope > 0.8 or slope == 0):
+                if abs(height) < 3 * noise_at(scan.noise, cells[v, u]) and (slope > 0.8 or slope == 0):
                     labels[v, u] = BACKGROUND
-                behind += height < -3 * limit
-            elif labels[v, u] == BACKGROUND and inside[v, u] and (u + v) & 7 == 0:
-                height = dot(normal, cell_point(lens, u, v, cells[v, u])) - plane[3]
-                behind += 8 * (height < -9 * noise_at(scan.noise, cells[v, u]))
-    return behind / count
 
 
 @kernel

@@ -21,6 +21,7 @@ SURFACE_POINTS = 4000
 SURFACE_PER_VIEW = 640
 OUTLINE_PER_VIEW = 160
 FACING = 0.22  # cosine of the steepest slope that a range sensor measures: 77 degrees
+WELL_FACING = 0.36  # 69 degrees: steeper faces are often in shadow, so the outline is drawn where they begin
 NORMAL_WEIGHT = 0.06  # diameters per radian, when spreading points: small side faces fix a pose, so they come early
 SMALLEST_DROP = 0.006  # of the diameter: a lower step is no outline
 UNIT = 16384  # outline rows are int16: this stands for the diameter, or for a unit vector's length
@@ -107,7 +108,7 @@ def _outline(
     depth: np.ndarray,
     drawn: np.ndarray,
 ) -> np.ndarray:
-    """(N, 3, 3) rows as in Template, in mm: points where a measurable triangle meets one that is not, with a drop beyond.
+    """(N, 3, 3) rows as in Template, in mm: points where a well-facing triangle meets one that is not, with a drop beyond.
 
     The tangent runs so that its cross product with the view ray points out of the part. Where the surface inside is
     flat up to the edge, its plane is given.
@@ -123,9 +124,9 @@ def _outline(
     for sweep in range(2):  # measure the outline's length, then step along it
         spacing = max(length / (len(rows) - 1), pixel)
         for e in range(len(ends)):
-            if (facing[sides[e, 0]] > FACING) == (facing[sides[e, 1]] > FACING):
+            if (facing[sides[e, 0]] > WELL_FACING) == (facing[sides[e, 1]] > WELL_FACING):
                 continue
-            a, b = (ends[e, 1], ends[e, 0]) if facing[sides[e, 0]] > FACING else (ends[e, 0], ends[e, 1])
+            a, b = (ends[e, 1], ends[e, 0]) if facing[sides[e, 0]] > WELL_FACING else (ends[e, 0], ends[e, 1])
             edge = vertices[a, 0] - vertices[b, 0], vertices[a, 1] - vertices[b, 1], vertices[a, 2] - vertices[b, 2]
             size = math.sqrt(dot(edge, edge))
             if sweep == 0:
@@ -172,7 +173,7 @@ def _probe(
     if inside < 0 or abs(depth_inside - z) > 0.07 * diameter:
         return False
     height = dot((planes[inside, 0], planes[inside, 1], planes[inside, 2]), (row[0, 0], row[0, 1], row[0, 2]))
-    flat = facing[inside] > 1.5 * FACING and abs(height - planes[inside, 3]) < 0.004 * diameter
+    flat = facing[inside] > WELL_FACING and abs(height - planes[inside, 3]) < 0.004 * diameter
     for k in range(3):
         row[2, k] = planes[inside, k] if flat else 0.0
     if flat:

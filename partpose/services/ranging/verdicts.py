@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from partpose.services.geometry.solver import covariance
 from partpose.services.jit import parallel
@@ -14,16 +15,18 @@ from partpose.services.matching.solids import sunk_share
 from partpose.services.ranging.candidate import Candidate, examine
 from partpose.services.ranging.pool import SAME_PLACE, SHARED
 from partpose.services.ranging.refinement import CLOSE, FINAL, glance, promise, refine, tolerance
-from partpose.services.ranging.rivalry import lead
+from partpose.services.ranging.rivalry import lead, make_ring
 from partpose.services.ranging.scan import Scan
+from partpose.services.ranging.scoring import score
 from partpose.services.ranging.setting import Setting
 from partpose.services.ranging.surroundings import Surroundings
 from partpose.services.results import ACCEPT_SCORE, LIST_SCORE, Detection, Rival, Search
 
 MOST_CANDIDATES = 400
+ALPHA, BETA = 0.5, 0.425  # the paper's thresholds: a part with less in view is listed, but never accepted
 MOST_REJECTED = 3
 MOST_RIVALS = 3
-MOST_DUELS = 24
+MOST_DUELS = 64
 MOST_UPSETS = 3
 TIE = 0.2  # a smaller lead does not even change which of two rivals is listed
 HOPELESS = 0.1  # below this score not even a better twin would be listed
@@ -42,6 +45,7 @@ def decide(
     """The detections to list, best first, and the best few that fell short."""
     scan, taken = setting.scan, Counter[str]()
     listed, short = [], []
+    _excuse_touching(scan, candidates)
     for best, others in sorted(choose_jointly(scan, candidates), key=lambda choice: -choice[0].score):
         name = best.model.name
         if best.score >= min(search.min_score, HOPELESS) and (
@@ -69,6 +73,22 @@ def decide(
     return detections, rejected[:MOST_REJECTED]
 
 
+def _excuse_touching(scan: Scan, candidates: Sequence[Candidate]) -> None:
+    """Flush neighbours run on into each other. That is no fault where the neighbour would be sure but for the same."""
+    owners = np.full(scan.cells.size, -1, np.int32)
+    leaky = [c for c in candidates if c.evidence["surface_runs_on"] > 0.01]
+    hopes = {c: c.score for c in candidates} | {
+        c: score(c.evidence | {"surface_runs_on": 0, "outline_runs_on": 0}) for c in leaky
+    }
+    hopeful = sorted((c for c in candidates if hopes[c] >= ACCEPT_SCORE), key=lambda c: -c.promise)
+    for number, candidate in enumerate(hopeful):
+        if np.mean(owners[candidate.tally.matched] >= 0) < SHARED / 3:
+            owners[candidate.tally.matched] = number
+    for number, candidate in enumerate(hopeful):
+        if candidate in leaky and np.mean(owners[candidate.tally.matched] == number) > 1 - SHARED:
+            candidate.excuse(float(np.mean(owners[candidate.tally.leaks] >= 0)))
+
+
 def overlaps(candidates: Sequence[Candidate], cells: int) -> np.ndarray:
     """(N, N): the share of candidate i's data that candidate j explains too."""
     sizes = np.array([len(c.tally.matched) for c in candidates])
@@ -81,11 +101,16 @@ def overlaps(candidates: Sequence[Candidate], cells: int) -> np.ndarray:
 
 def collide(a: Candidate, T_a: np.ndarray, b: Candidate) -> bool:
     one, other = a.model.solid, b.model.solid
-    if np.linalg.norm(T_a[:3, 3] - b.T_camera_part[:3, 3]) > one.size[0] + other.size[0]:
-        return False
     return (
         max(sunk_share(one, T_a, other, b.T_camera_part), sunk_share(other, b.T_camera_part, one, T_a)) > SUNK_IN_PART
     )
+
+
+def _within_reach(candidates: Sequence[Candidate]) -> np.ndarray:
+    """(N, N) booleans: whose bounding spheres meet."""
+    centres = np.reshape([c.T_camera_part[:3, 3] for c in candidates], (-1, 3))
+    radii = np.array([c.model.solid.size[0] for c in candidates])
+    return cdist(centres, centres) < radii[:, None] + radii
 
 
 def choose_jointly(scan: Scan, candidates: Sequence[Candidate]) -> list[tuple[Candidate, list[Candidate]]]:
@@ -95,11 +120,11 @@ def choose_jointly(scan: Scan, candidates: Sequence[Candidate]) -> list[tuple[Ca
         return []
     shares = overlaps(candidates, scan.cells.size)
     conflicts, gains = np.maximum(shares, shares.T) > SHARED, np.array([c.gain for c in candidates])
-    checked = conflicts | np.eye(len(candidates), dtype=bool)
+    checked = conflicts | np.eye(len(candidates), dtype=bool) | ~_within_reach(candidates)
     while True:  # solids are compared only once both are chosen
         chosen = np.flatnonzero(choose(gains, conflicts))
         before = conflicts.sum()
-        for i, j in chosen[np.argwhere(np.triu(~checked[np.ix_(chosen, chosen)]))]:
+        for i, j in chosen[np.argwhere(np.triu(~checked[np.ix_(chosen, chosen)]))].tolist():
             checked[i, j] = True
             conflicts[i, j] = conflicts[j, i] = collide(candidates[i], candidates[i].T_camera_part, candidates[j])
         if conflicts.sum() == before:
@@ -118,7 +143,7 @@ def settle(
     others = [other for other in others if other.score > RIVAL_SCORE * best.score]
     beaten: list[Candidate] = []
     while True:
-        met, rivals = [(best, best.T_camera_part)], []
+        met, rivals, ring = [(best, best.T_camera_part)], [], None
         challengers = [(c, c.T_camera_part) for c in beaten + others] + [
             (best, T) for T in _twins(scan, surroundings, best)
         ]
@@ -126,7 +151,8 @@ def settle(
             if len(met) > MOST_DUELS or len(rivals) == MOST_RIVALS or any(_same(kind, T, *known) for known in met):
                 continue
             met.append((kind, T))
-            margin = lead(scan, best.model.shape, best.T_camera_part, kind.model.shape, T)
+            ring = ring or make_ring(scan, best.model.shape, best.T_camera_part)
+            margin = lead(ring, kind.model.shape, T)
             if margin < 1 and not any(collide(kind, T, neighbour) for neighbour in neighbours):
                 rivals.append((margin, kind, T))
         rivals.sort(key=lambda rival: rival[0])
@@ -160,8 +186,9 @@ def report(scan: Scan, candidate: Candidate, rivals: list[Rival]) -> Detection:
     system = refine(scan, model.template, T[None], FINAL)[0]
     spread, worst = covariance(system, model.diameter / 2, spin_axes(model.part, T))
     evidence = candidate.evidence
+    in_view = evidence["alpha"] >= ALPHA and evidence["beta"] >= BETA
     detection = Detection(
-        model.name, T, candidate.score, spread, 1 - evidence["hidden"] - evidence["unmeasured"],
+        model.name, T, candidate.score * (1 if in_view else ACCEPT_SCORE * 0.99), spread, 1 - evidence["hidden"] - evidence["unmeasured"],
         {**evidence, "source": candidate.source}, rivals, unconstrained=worst > LOOSE * model.diameter,
     )  # fmt: skip
     detection.reason = _reason(detection)
@@ -185,6 +212,6 @@ def _reason(detection: Detection) -> str | None:
         )
         / 0.08,
         "The scanned surface has another shape.": evidence["near_misses"] / 0.1,
-        f"Only {evidence['alpha']:.0%} of its surface was found in the scan.": (1 - evidence["alpha"]) / 0.5,
+        f"Only {evidence['alpha']:.0%} of its surface was found in the scan.": (1 - evidence["alpha"]) / (1 - ALPHA),
     }
     return max(faults, key=faults.__getitem__)

@@ -23,7 +23,7 @@ def degrade(depth: np.ndarray, noise_mm: float, seed: int = 0) -> np.ndarray:
         depth = np.where((nearest < 1e9) & ((depth == 0) | (depth - nearest > 10 * noise_mm)), nearest, depth)
     depth = cv2.bilateralFilter(depth, 9, noise_mm * rng.uniform(4, 25), rng.uniform(1, 3.5)) * (depth > 0)
     middle = np.median(depth[depth > 0])
-    errors = 0.9 * field(rng.uniform(2.5, 6)) + rng.uniform(0.3, 2) * field(rng.uniform(20, 60))
+    errors = 0.9 * field(rng.uniform(2.5, 6)) + rng.uniform(0.3, 2.5) * field(rng.uniform(15, 60))
     depth = np.maximum(depth + noise_mm * (depth / middle) ** 2 * errors, 1e-3)
     step = noise_mm * rng.uniform(0.5, 2.5) / middle**2
     return np.where(depth > middle / 10, 1 / (np.maximum(np.rint(1 / depth / step), 1) * step), 0).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Where poses come from: planar faces explain what they can, and voting works on what is left."""
+"""The second source of poses: pair voting, on what the planar faces have left unexplained."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,20 +7,14 @@ import numpy as np
 
 from partpose.services.geometry.thinning import spread
 from partpose.services.jit import parallel, thread_count
-from partpose.services.matching.sameness import distinct
 from partpose.services.matching.voting import SURFACE, Samples, find_pairs, vote
 from partpose.services.ranging.model import REACH, STEP, RangeModel
-from partpose.services.ranging.planar import MOST_REGIONS, hypothesise
-from partpose.services.ranging.pool import SAME_PLACE, Pool, Proposals
+from partpose.services.ranging.pool import Pool, Proposals
 from partpose.services.ranging.refinement import glance, promise
-from partpose.services.ranging.regions import Patches
 from partpose.services.ranging.sampling import sample_scan
 from partpose.services.ranging.scan import FREE, Scan
 from partpose.services.ranging.surroundings import WIDEST_ROW
 
-CLIQUE_GLANCE = 32, 16, 0.02  # surface points, outline points, and how far off a pose from planes may be, in diameters
-CLIQUE_PROMISE = 0.4  # cliques are for parts in fair view; voting finds the rest
-CLIQUE_WAVES = 3
 SIZE_CLASS = 2.4  # parts within this ratio of size share their samples
 WIDEST_SPACING = 0.45  # of the diameter, between references: coarse first, as most parts fall to their first vote
 CLOSEST_SPACING = 0.11  # a part that is nine tenths hidden still gets one
@@ -34,39 +28,6 @@ PEAKS_PER_MODEL = 4, 16
 PEAK_GLANCE = 32, 12, 0.03  # surface points, outline points, and how far off a voted pose may be, in diameters
 PEAK_PROMISE = -0.08
 POSES_PER_REFERENCE = 4
-
-
-def match_faces(pool: Pool) -> None:
-    """Try the cliques of the MRF. Each region backs one at a time, and none once a part explains it."""
-    regions, models, stats = pool.setting.regions, pool.setting.models, pool.stats
-    free = np.flatnonzero(pool.labels[regions.seeds] == FREE)
-    free = free[np.argsort(-regions.patches.sizes[free, 0], kind="stable")][:MOST_REGIONS]
-    stats["regions"], seeds = len(free), regions.seeds[free]
-    queue = []
-    for model, poses, members in hypothesise(Patches(*(field[free] for field in regions.patches)), models, stats):
-        promises = promise(glance(pool.scan, model.template, poses, *CLIQUE_GLANCE))
-        order = np.argsort(-promises.round(1), kind="stable")  # the energy's order stands among equals
-        order = order[promises[order] > CLIQUE_PROMISE]
-        order = order[distinct(model.probes, poses[order], np.zeros((0, 4, 4)), 2 * SAME_PLACE * model.diameter)]
-        queue += [(promises[i], model, poses[i], seeds[members[i]].tolist()) for i in order]
-    queue.sort(key=lambda entry: -entry[0])
-    for _ in range(CLIQUE_WAVES):
-        wanted, backing, later = pool.wanted(), set(), []
-        wave: dict[RangeModel, list] = {}
-        for entry in queue:
-            _, model, T_camera_part, cells = entry
-            if model not in wanted or pool.labels[cells[0]] != FREE:
-                continue
-            if backing.isdisjoint(cells):
-                backing.update(cells)
-                wave.setdefault(model, []).append((T_camera_part, cells[0]))
-            else:
-                later.append(entry)
-        if pool.search.expired():
-            break
-        pool.weigh([Proposals(model, *map(np.array, zip(*rows, strict=True))) for model, rows in wave.items()], "faces")
-        queue = later
-    stats["verifications"] = stats["refined"]
 
 
 def size_classes(models: Sequence[RangeModel]) -> Iterator[list[RangeModel]]:
@@ -118,11 +79,14 @@ def _references(samples: Samples, free: np.ndarray, used: np.ndarray, homes: np.
 
 
 def challenge(pool: Pool) -> None:
-    """Let every model vote on each part that was found, in case another explains its data as well."""
+    """Let every model vote on each part that was found, in case another explains its data as well.
+
+    This goes on past a deadline, as no pose is safe without it.
+    """
     scan = pool.setting.scan
     for group in size_classes(pool.setting.models):
         found = [c for c in pool.sure if 1 / SIZE_CLASS < c.model.diameter / group[0].diameter < SIZE_CLASS]
-        if not found or pool.search.expired():
+        if not found:
             continue
         owners = np.full(scan.cells.size, -1, np.int32)
         for number, candidate in enumerate(found):

@@ -1,0 +1,84 @@
+"""The first source of poses: planar faces explain what they can, cheaply."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from partpose.services.matching.sameness import distinct
+from partpose.services.ranging.alignment import align_cliques, align_outlines
+from partpose.services.ranging.model import RangeModel
+from partpose.services.ranging.planar import MOST_REGIONS, match_regions
+from partpose.services.ranging.pool import SAME_PLACE, Pool, Proposals
+from partpose.services.ranging.refinement import glance, promise
+from partpose.services.ranging.regions import Patches
+from partpose.services.ranging.scan import FREE
+
+GLANCE = 32, 16, 0.02  # surface points, outline points, and how far off a pose from planes may be, in diameters
+CLIQUE_PROMISE = 0.4  # a pose that a glance contradicts is not refined
+PARTIAL_PROMISE = 0.25
+SMALLEST_PARTIAL = 0.15  # of the diameter: the root of the area of a partly hidden region worth aligning
+WAVES = 3
+
+
+class Lead(NamedTuple):
+    promise: float
+    model: RangeModel
+    T_camera_part: np.ndarray
+    cells: list[int]  # one of each region behind it
+
+
+def match_faces(pool: Pool) -> None:
+    """Try the MRF's cliques and whole single faces; then, on regions still unexplained, partly hidden faces."""
+    regions = pool.setting.regions
+    free = np.flatnonzero(pool.labels[regions.seeds] == FREE)
+    free = free[np.argsort(-regions.patches.sizes[free, 0], kind="stable")][:MOST_REGIONS]
+    patches, seeds = Patches(*(field[free] for field in regions.patches)), regions.seeds[free]
+    pool.stats["regions"] = len(free)
+    matches, leads = match_regions(patches, pool.setting.models, pool.stats), []
+    for model, observed, faces, cliques in matches:
+        poses, sources = align_cliques(observed[cliques], faces[cliques], patches, model.faces, model.diameter)
+        singles, alone = align_outlines(observed, faces, patches, model.faces, model.diameter, True)
+        backers = np.concatenate([observed[cliques[sources]], observed[alone, None].repeat(3, axis=1)])
+        leads += _leads(pool, model, np.concatenate([poses, singles]), seeds[backers], CLIQUE_PROMISE)
+    _follow(pool, leads)
+    leads, wanted = [], pool.wanted()
+    for model, observed, faces, _ in matches:
+        left = (pool.labels[seeds[observed]] == FREE) & (patches.sizes[observed, 0] > SMALLEST_PARTIAL * model.diameter)
+        if model in wanted and left.any():
+            poses, alone = align_outlines(observed[left], faces[left], patches, model.faces, model.diameter, False)
+            leads += _leads(pool, model, poses, seeds[observed[left][alone, None]], PARTIAL_PROMISE)
+    _follow(pool, leads)
+    pool.stats["verifications"] = pool.stats["refined"]
+
+
+def _leads(pool: Pool, model: RangeModel, poses: np.ndarray, cells: np.ndarray, least: float) -> list[Lead]:
+    """The poses that survive a glance, one for each symmetry class. Their order by energy stands among equals."""
+    promises = promise(glance(pool.scan, model.template, poses, *GLANCE))
+    order = np.argsort(-promises.round(1), kind="stable")
+    order = order[promises[order] > least]
+    order = order[distinct(model.probes, poses[order], np.zeros((0, 4, 4)), 2 * SAME_PLACE * model.diameter)]
+    return [Lead(promises[i], model, poses[i], cells[i].tolist()) for i in order]
+
+
+def _follow(pool: Pool, leads: list[Lead]) -> None:
+    """Each region backs one lead at a time, and none once a part explains it."""
+    leads = sorted(leads, key=lambda lead: -lead.promise)
+    for _ in range(WAVES):
+        wanted, backing, later = pool.wanted(), set[int](), []
+        wave: dict[RangeModel, list[Lead]] = {}
+        for lead in leads:
+            if lead.model not in wanted or pool.labels[lead.cells[0]] != FREE:
+                continue
+            if backing.isdisjoint(lead.cells):
+                backing.update(lead.cells)
+                wave.setdefault(lead.model, []).append(lead)
+            else:
+                later.append(lead)
+        if pool.search.expired():
+            return
+        proposals = [
+            Proposals(model, np.array([lead.T_camera_part for lead in own]), np.array([lead.cells[0] for lead in own]))
+            for model, own in wave.items()
+        ]
+        pool.weigh(proposals, "faces")
+        leads = later
