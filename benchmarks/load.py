@@ -9,11 +9,13 @@ The scans are simulated.
 import argparse
 import subprocess
 import tempfile
+import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import datetime
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +24,10 @@ from sqlalchemy import func, insert, select, text
 from benchmarks.load_setup import Caller, Installation, full_scan
 from partpose.db import tables
 from partpose.db.store import Store
-from tests.harness import partpose
+from tests.harness import partpose, until
 
 POLLERS, POLLS_EACH, POLL_EVERY_S = 50, 50, 0.2
+CELLS = 4
 VISION_STAGES = ("decode", "engine", "picks")
 
 
@@ -60,28 +63,30 @@ def start(site: Installation) -> str:
 
 
 def polls(site: Installation) -> str:
-    """Clients poll two API processes while the workers have a backlog."""
-    servers = site.start(), site.start(queues=())
-    caller = Caller(servers[0])
-    job_ms = min(caller.recognise()[0]["timings_ms"]["run"] for _ in range(3))
-    backlog = min(900, int(2000 * POLLS_EACH * POLL_EVERY_S / job_ms))
-    ids = [Caller(servers[n % 2]).recognise(wait=0)[0]["id"] for n in range(backlog)]
+    """Clients poll two API processes, while cells keep the workers busy: each sends a job as its last one ends."""
+    servers, done = (site.start(), site.start(queues=())), threading.Event()
+    ids = [Caller(servers[0]).recognise("bench")[0]["id"] for _ in range(POLLERS)]
 
     def poll(client: int) -> list[float]:
         own, times = Caller(servers[client % 2]), []
         for pause in np.random.default_rng(client).uniform(0, 2 * POLL_EVERY_S, POLLS_EACH):
             time.sleep(pause)
-            times.append(own.call(f"/v1/jobs/{ids[client * backlog // POLLERS]}")[1])
+            times.append(own.call(f"/v1/jobs/{ids[client]}")[1])
         return times
 
-    with ThreadPoolExecutor(POLLERS) as pool:
-        times = np.concatenate(list(pool.map(poll, range(POLLERS))))
-    busy = caller.call(f"/v1/jobs/{ids[-1]}")[0]["status"] != "succeeded"
-    for job_id in ids:
-        caller.call(f"/v1/jobs/{job_id}?wait=60")
+    def feed(cell: int) -> int:
+        own = Caller(servers[cell % 2])
+        return len([own.recognise() for _ in takewhile(lambda _: not done.is_set(), range(2000))])
+
+    with ThreadPoolExecutor(POLLERS + CELLS) as pool:
+        fed = pool.map(feed, range(CELLS))
+        try:
+            times = np.concatenate(list(pool.map(poll, range(POLLERS))))
+        finally:
+            done.set()
     return (
-        f"{len(times)} polls by {POLLERS} clients, no error: median {np.median(times):.1f} ms, 99th percentile "
-        f"{np.percentile(times, 99):.1f} ms; the workers were {'' if busy else 'NOT '}busy throughout"
+        f"{len(times)} polls by {POLLERS} clients beside {sum(fed)} recognitions, no error: median "
+        f"{np.median(times):.1f} ms, 99th percentile {np.percentile(times, 99):.1f} ms"
     )
 
 
@@ -92,7 +97,7 @@ def scaling(site: Installation) -> str:
         caller = Caller(site.start(workers=workers, threads=1))
         ids = [caller.recognise(wait=0)[0]["id"] for _ in range(150)]
         sent = time.time()
-        caller.call(f"/v1/jobs/{ids[-1]}?wait=100")
+        until(lambda caller=caller, last=ids[-1]: caller.call(f"/v1/jobs/{last}")[0]["result"], 100, pause=0.25)
         ends = np.sort([_end(caller.call(f"/v1/jobs/{job_id}?wait=60")[0]) for job_id in ids])
         ends = ends[ends > sent]
         rates.append((len(ends) - 1) / (ends[-1] - ends[0]))
