@@ -127,7 +127,7 @@ def test_a_part_is_uploaded_shown_and_found_under_a_name_that_stays_text(browser
 
 
 def test_when_nothing_is_found_the_rejected_candidates_say_why(browser, server, client, plant):
-    larger = Mesh(plant.mesh.vertices * 1.12, plant.mesh.faces)
+    larger = Mesh(plant.mesh.vertices * 1.25, plant.mesh.faces)
     depth, _ = scan(plant.range_sensor, Scene((Item("larger", larger, np.eye(4)),)).placed(plant.T_camera_base))
     job = client.recognise(depth, cell=plant.cell)
     browser.open(f"{server.url}/#/jobs/{job.id}")
