@@ -22,9 +22,9 @@ AIM_SIGMA = np.radians(0.3)  # what a bump or a warm day does to a rig
 FOCAL_SIGMA = 0.002  # as a share; and to a lens
 ROUNDS = 5
 TRIED_DRIFT_PX = 2.5
-WITNESSES = 3
+WITNESSES, WITNESS_SHOWN = 3, 0.65
 LEAST_DRIFT_PX = 1.0
-DRIFT_GAIN = 0.05  # of the edges found: what a drift must add to be believed
+DRIFT_GAIN = 0.04  # what a drift must add to the share of edges found, to be believed
 
 
 def refine_rig(rig: StereoRig, sight: Sight, parts: Sequence[Candidate]) -> StereoRig:
@@ -44,7 +44,11 @@ def allow_for_drift(parts: list[Candidate], sight: Sight) -> list[Candidate]:
 
     A right camera that has turned a little adds to every disparity. Depth then follows from the parts' known size.
     """
-    witnesses = sorted((part for part in parts if part.score >= LIST_SCORE), key=lambda part: -part.gain)[:WITNESSES]
+    witnesses = sorted(
+        (part for part in parts if part.evidence.shown >= WITNESS_SHOWN),
+        key=lambda part: -part.evidence.own.found * (part.score + 0.1),
+    )
+    witnesses = [part for part in witnesses[:WITNESSES] if part.score >= LIST_SCORE] or witnesses[:1]
     if not witnesses or sight.matches is None:
         return parts
 
@@ -62,11 +66,11 @@ def allow_for_drift(parts: list[Candidate], sight: Sight) -> list[Candidate]:
 
     drifts = [TRIED_DRIFT_PX, -TRIED_DRIFT_PX]
     for part in witnesses:
-        loose = max(parallel(partial(loosened, part), drifts), key=lambda other: other.gain)
+        loose = max(parallel(partial(loosened, part), drifts), key=lambda other: other.evidence.shown)
         if abs(loose.fit.drift) < LEAST_DRIFT_PX:
             return parts
         tight, drifts = refine(part.model, part.T, sight, sight.bare, like=part.fit), [loose.fit.drift]
-        if loose.gain < tight.gain + DRIFT_GAIN * tight.evidence.own.found:
+        if loose.evidence.shown < tight.evidence.shown + DRIFT_GAIN:
             return parts
     return parallel(lambda part: loosened(part, drifts[0]), parts)
 

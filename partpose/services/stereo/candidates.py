@@ -6,8 +6,8 @@ import numpy as np
 
 from partpose.services.stereo import stencils
 from partpose.services.stereo.crowding import choose_samples
-from partpose.services.stereo.evidence import Strays, strays, tally
-from partpose.services.stereo.fitting import RIDGE_PX, TIGHT_PX, Fit, fit
+from partpose.services.stereo.evidence import strays, tally
+from partpose.services.stereo.fitting import MOST_DRIFT_PX, RIDGE_PX, TIGHT_PX, Fit, fit
 from partpose.services.stereo.model import StereoModel
 from partpose.services.stereo.projection import PIXELS
 from partpose.services.stereo.scene import Sight
@@ -22,7 +22,7 @@ DEPTH_TOLERANCE_PX = 1.5  # of disparity: an edge point this near a surface may 
 OCCLUDER_REACH = 0.15  # of the part's size: how far from its edges something unknown is taken to hide it
 # A pattern has far more edges than the part itself, many of them placed, nearly all of those on its surface, and
 # not in one plane: any flat thing would pass for one face.
-PATTERN_RATIO, PATTERN_PLACED, PATTERN_ON_SURFACE, PATTERN_RELIEF = 2.0, 0.1, 0.85, 0.025
+PATTERN_RATIO, PATTERN_PLACED, PATTERN_ON_SURFACE, PATTERN_RELIEF = 2.0, 0.08, 0.85, 0.025
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,8 @@ def refine(
     fitted = fit(wire, sight.eyes, T, chosen, slack, start, widths, shifting)
 
     distance, focal = max(float(T[2, 3]), wire.diameter / 2), left.lens[0]
-    tolerance = (DEPTH_TOLERANCE_PX + abs(fitted.drift)) * distance**2 / (focal * sight.baseline) + 0.01 * wire.diameter
+    per_px = distance**2 / (focal * sight.baseline)
+    tolerance = (DEPTH_TOLERANCE_PX + abs(fitted.drift)) * per_px + 0.01 * wire.diameter
     stencil = stencils.draw(model.shell.vertices, model.shell.faces, left, T)
     explained = stencils.explained_points(wire, left, T, fitted.rounding, cover, 0, own)
     places = stencils.places(left.points, sight.depths, stencil, tolerance, cover, own)
@@ -74,8 +75,12 @@ def refine(
     pixels = fitted.rows[:, PIXELS] * stands_for
     edges = tally(wire, fitted, pixels, stencil, occluders, reach)
     expected = edges.found + edges.missing_outline + edges.missing_inside
-    printed = _printed(others, expected, places, explained, sight, wire.diameter)
-    return Candidate(model, T, fitted, pixels, Evidence(edges, others, in_view, printed), explained, stencil)
+    printed = others.on_surface + others.unplaced > PATTERN_RATIO * expected
+    if printed:
+        places = stencils.places(left.points, sight.depths, stencil, tolerance + MOST_DRIFT_PX * per_px, cover, own)
+        printed = _lies_on_surface(places[~explained], sight.primitives.points[~explained], wire.diameter)
+    clutter = stencils.clutter(left.points, explained, stencil)
+    return Candidate(model, T, fitted, pixels, Evidence(edges, others, in_view, printed, clutter), explained, stencil)
 
 
 def refine_fully(start: Candidate, sight: Sight, cover: Cover, own: int = NOBODY) -> Candidate:
@@ -97,14 +102,10 @@ def believe(candidate: Candidate, sight: Sight, cover: Cover, number: int) -> No
         claims[points[claims[points] == NOBODY]] = number
 
 
-def _printed(
-    others: Strays, expected: float, places: np.ndarray, explained: np.ndarray, sight: Sight, size: float
-) -> bool:
-    inside = others.on_surface + others.unplaced
-    if inside <= PATTERN_RATIO * expected or others.on_surface < PATTERN_PLACED * inside:
+def _lies_on_surface(places: np.ndarray, points: np.ndarray, diameter: float) -> bool:
+    """Whether a part's many stray edge points are a pattern on its faces."""
+    on = points[places == stencils.ON_SURFACE]
+    placed, inside = np.count_nonzero(places < stencils.UNPLACED), np.count_nonzero(places < stencils.OUTSIDE)
+    if len(on) < max(PATTERN_ON_SURFACE * placed, PATTERN_PLACED * inside, 3):
         return False
-    places = np.where(explained, stencils.OUTSIDE, places)
-    points = sight.primitives.points[places == stencils.ON_SURFACE]
-    if len(points) < max(PATTERN_ON_SURFACE * np.count_nonzero(places < stencils.UNPLACED), 3):
-        return False
-    return bool(np.linalg.eigvalsh(np.cov(points.T))[0] > (PATTERN_RELIEF * size) ** 2)
+    return bool(np.linalg.eigvalsh(np.cov(on.T))[0] > (PATTERN_RELIEF * diameter) ** 2)

@@ -11,6 +11,7 @@ from partpose.services.matching.sameness import distinct, same_place
 from partpose.services.stereo.alignment import FIT_PX, align, support
 from partpose.services.stereo.candidates import MEASURE, Candidate, refine, refine_fully
 from partpose.services.stereo.model import StereoModel
+from partpose.services.stereo.projection import ARM
 from partpose.services.stereo.rivalry import lead
 from partpose.services.stereo.scene import Sight
 from partpose.services.stereo.stencils import Cover
@@ -23,7 +24,10 @@ SAME_PICK = 0.04  # of the diameter: poses this close are one answer
 MOST_TWINS = 16
 REACHES = np.array([0.03, 0.015])
 # Seen square on, the near and far rims of a part can swap places under a slight tilt
-TILTS = np.array([turn(0.13 * np.array(axis)) for axis in ((1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0))])
+TILTS = np.array(
+    [turn((size * np.cos(way), size * np.sin(way), 0)) for size in (0.09, 0.19) for way in np.arange(8) * np.pi / 4]
+)
+TILT_PX = 3.0
 GLANCE_SAMPLES, LOOK_SAMPLES = 40, 160
 CLOSE, ALIKE = 0.78, 0.9  # of a chosen pose's support: what a challenger needs, and a twin that needs no fitting
 CHALLENGERS, CONTENDERS = 3, 2  # poses fitted against a chosen one, and those of them fitted in full
@@ -48,18 +52,20 @@ def settle(candidate: Candidate, proposed: Sequence[Placed], sight: Sight, cover
         close = other.gain > first.gain - BEHIND * first.evidence.own.found and share_edges(other, first)
         if close and len(field) <= CONTENDERS and not any(same_pick(other, known) for known in field):
             field.append(refine_fully(other, sight, cover, own))
-            best = field[-1] if lead(field[-1], best) > 0 else best
+            best = field[-1] if lead(field[-1], best, sight) > 0 else best
     if best is not first:
         alike = _twins(best, sight, cover, own)[0]
     twins = [refine(best.model, T, sight, cover, own, best.fit, MEASURE) for T in alike]
-    leads = [lead(twin, best) for twin in twins]
+    leads = [lead(twin, best, sight) for twin in twins]
     if leads and max(leads) > 0:
         best = (
             refine_fully(twins[int(np.argmax(leads))], sight, cover, own)
             if max(leads) > 1
             else twins[int(np.argmax(leads))]
         )
-    return Verdict(best, [other for other in field + twins if not same_pick(other, best) and lead(best, other) < 1])
+    return Verdict(
+        best, [other for other in field + twins if not same_pick(other, best) and lead(best, other, sight) < 1]
+    )
 
 
 def same_pick(a: Candidate, b: Candidate) -> bool:
@@ -80,6 +86,17 @@ def _twins(candidate: Candidate, sight: Sight, cover: Cover, own: int) -> tuple[
     return poses[1:][alike], poses[1:][~alike]
 
 
+def _tilted(candidate: Candidate, sight: Sight, cover: Cover, own: int) -> np.ndarray:
+    """The pose tilted about the edges that it rests on, if some tilt lies on as many."""
+    weights, poses = candidate.fit.weights, np.concatenate([np.eye(4)[None], TILTS])
+    pivot = candidate.T[:3, 3] + weights @ candidate.fit.rows[:, ARM : ARM + 3] / max(weights.sum(), 1e-9)
+    poses[:, :3, 3] = pivot - poses[:, :3, :3] @ pivot
+    poses = poses @ candidate.T
+    shares, lengths = support(candidate.model.wire, sight.eyes, poses, GLANCE_SAMPLES, cover, own, TILT_PX).T
+    best = 1 + int(np.argmax((shares * lengths)[1:]))
+    return poses[best : best + int(shares[best] > ALIKE * shares[0])]
+
+
 def _challengers(
     candidate: Candidate,
     alike: np.ndarray,
@@ -91,16 +108,14 @@ def _challengers(
 ) -> list[Placed]:
     """The best supported poses that are neither the candidate's nor one of its `alike` twins."""
     T, by_model = candidate.T, defaultdict(list)
-    moved = np.concatenate([TILTS @ T, unlike])
-    moved[: len(TILTS), :3, 3] = T[:3, 3]
-    align(candidate.model.wire, sight.eyes, moved, REACHES, GLANCE_SAMPLES, cover, own)
-    by_model[candidate.model] += list(moved)
+    align(candidate.model.wire, sight.eyes, unlike, REACHES, GLANCE_SAMPLES, cover, own)
+    by_model[candidate.model] += [*unlike, *_tilted(candidate, sight, cover, own)]
     for model, other in proposed:
         by_model[model].append(other)
     bar = CLOSE * support(candidate.model.wire, sight.eyes, T[None], LOOK_SAMPLES, cover, own, FIT_PX)[0, 0]
     ranked = []
     for model, some in by_model.items():
-        poses, limit = np.array(some), SAME_PICK * model.wire.diameter
+        poses, limit = np.reshape(some, (-1, 4, 4)), SAME_PICK * model.wire.diameter
         known = np.concatenate([T[None], alike]) if model is candidate.model else poses[:0]
         shares = support(model.wire, sight.eyes, poses, GLANCE_SAMPLES, cover, own, FIT_PX)[:, 0]
         poses = poses[np.argsort(-shares, kind="stable")[: np.count_nonzero(shares > 0.9 * bar)]]

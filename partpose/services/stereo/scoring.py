@@ -11,26 +11,28 @@ from partpose.services.stereo.evidence import Strays, Tally
 # For each cue the least that it may weigh, in log-odds, and its weight. `benchmarks.stereo_score` fits the weights on
 # simulated scenes of random parts and strangers; the floors keep what real scenes need and those seldom test.
 CUES = {
-    "length": (0.7, 1.88),
-    "missing_outline": (-1.0, -1.30),
-    "missing_inside": (-1.0, -2.23),
-    "excused": (-0.5, -18.35),
-    "features_found": (1.0, 13.97),
-    "weakest_way": (1.0, 12.38),
-    "weaker_image": (1.0, 1.22),
+    "length": (4.0, 4.00),
+    "missing_outline": (-1.0, -1.00),
+    "missing_inside": (-1.0, -1.00),
+    "excused": (-0.5, -15.44),
+    "features_found": (1.0, 15.32),
+    "weakest_way": (1.0, 8.83),
+    "weaker_image": (1.0, 1.00),
     "strain": (-1.0, -1.00),
-    "scatter": (-1.0, -8.56),
-    "on_surface": (-3.0, -8.34),
-    "behind": (-6.0, -7.00),
-    "unplaced": (-2.0, -3.84),
-    "overrun": (-4.0, -4.00),
+    "scatter": (-1.0, -1.00),
+    "on_surface": (-3.0, -6.69),
+    "behind": (-6.0, -6.00),
+    "unplaced": (-2.0, -2.00),
+    "overrun": (-4.0, -6.16),
     "borrowed": (-2.0, -2.00),
     "in_view": (1.5, 1.50),
+    "clutter": (-12.0, -12.00),
     "patterned": (2.5, 2.50),
-    "constant": (0.0, -15.39),
+    "constant": (0.0, -14.78),
 }
 WEIGHTS = np.array([weight for _, weight in CUES.values()])
 STRAIN_WORTH = 0.15
+AMPLE_PX = 900.0  # less edge than this turns up by chance in clutter, the more so the less it is
 PAD_PX = 50.0  # added to every length that others are measured against: a few pixels prove nothing
 
 
@@ -40,10 +42,16 @@ class Evidence:
     strays: Strays
     in_view: float  # the share of its edges that neither the image's border nor another part hides
     printed: bool  # its faces carry a pattern, which lies on them in both images
+    clutter: float  # other edge points per pixel around it: the more, the more of its own are found by chance
 
     @property
     def missing(self) -> float:
         return self.own.missing_outline + self.own.missing_inside
+
+    @property
+    def shown(self) -> float:
+        """The share of its edges in view that the images show."""
+        return self.own.found / max(self.own.found + self.missing, 1)
 
     @property
     def stray(self) -> float:
@@ -66,7 +74,7 @@ class Evidence:
             strays.borrowed,
         )
         return [
-            min(math.log(found / 1000), 1.0),
+            min(math.log(found / AMPLE_PX), 0.0),
             own.missing_outline / expected,
             own.missing_inside / expected,
             own.excused / expected,
@@ -77,6 +85,7 @@ class Evidence:
             own.scatter,
             *(length / (length + found) for length in against),
             self.in_view,
+            self.clutter * plain,
             self.printed,
             1.0,
         ]

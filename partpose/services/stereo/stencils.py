@@ -13,6 +13,7 @@ from partpose.services.stereo.projection import DEPTH, NU, NV, PIXELS, Eye, U, V
 CELL_PX = 2
 BESIDE_PX = 4.0  # a blunt edge shows as a pair of edges, or a highlight, this near the crease
 EXPLAINING_SAMPLES = 700
+AROUND_PX = 20
 BESIDE_COSINE = 0.75
 ON_SURFACE, IN_FRONT, BEHIND, UNPLACED, OUTSIDE = range(5)
 NOBODY = 0
@@ -141,3 +142,14 @@ def places(
                 place = IN_FRONT if depths[i] < nearest - tolerance else ON_SURFACE
                 found[i] = UNPLACED if np.isnan(depths[i]) else BEHIND if depths[i] > farthest + tolerance else place
     return found
+
+
+@kernel
+def clutter(points: np.ndarray, explained: np.ndarray, stencil: Stencil) -> float:
+    """Edge points per pixel, other than the part's own, in and around its patch of the image."""
+    half_height, half_width = stencil.depth.shape[0] * CELL_PX / 2, stencil.depth.shape[1] * CELL_PX / 2
+    u, v, count = stencil.left * CELL_PX + half_width, stencil.top * CELL_PX + half_height, 0
+    half_height, half_width = half_height + AROUND_PX, half_width + AROUND_PX
+    for i in range(0, len(points), 4):
+        count += (abs(points[i, X] - u) < half_width) & (abs(points[i, Y] - v) < half_height) & ~explained[i]
+    return count / (half_width * half_height)

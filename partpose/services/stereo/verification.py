@@ -98,14 +98,13 @@ def _report(candidate: Candidate, tests: FeatureTests) -> dict[str, Any]:
 def _reason(found: Detection, candidate: Candidate) -> str | None:
     evidence = candidate.evidence
     if found.score < ACCEPT_SCORE:
-        share = evidence.own.found / max(evidence.own.found + evidence.missing, 1)
         if found.visible_fraction < 0.5:
             return f"Only {found.visible_fraction:.0%} of its edges are in view."
         if 4 * evidence.strays.overrun > max(evidence.missing, evidence.stray):
             return "Edges in the images go on where the part's would end."
         if evidence.stray > evidence.missing:
             return "Edges that are not the part's cross its faces, or lie behind them."
-        return f"The images show {share:.0%} of the edges that it should have here."
+        return f"The images show {evidence.shown:.0%} of the edges that it should have here."
     if found.rivals:
         return "Another part or pose explains the same edges as well."
     return "The edges in view leave it free to slide or turn." if found.unconstrained else None
