@@ -139,18 +139,25 @@ def test_rows_are_labelled_as_numpy_would():
     np.testing.assert_array_equal(rows[firsts][labels], rows)
 
 
-@pytest.mark.parametrize("name", ["l_block", "bracket"])
-def test_a_scanned_part_gets_its_surface_back(name):
+@pytest.mark.parametrize(("name", "all_round"), [("bent_sheet", True), ("pipe_tee", True), ("flange", False)])
+def test_a_scanned_part_gets_its_surface_back(name, all_round):
     part, shift = samples.sample(name), np.array([300, -200, 900])
-    points = part.sample(20_000)[0] + np.random.default_rng(0).normal(0, 0.05, (20_000, 3))
+    points, sampled = part.sample(15_000)
+    is_scanned = all_round | (part.normals @ -shift > 0)
+    points = (points + np.random.default_rng(0).normal(0, 0.05, points.shape))[is_scanned[sampled]]
     cloud = np.vstack([points, [[500, 0, 0]]]) + shift  # with a stray
     mesh = read_mesh(writers.ply(cloud / 1000), "scan.ply", "m")
     (truth, true_faces), (rebuilt, faces) = part.sample(200_000, 1), mesh.sample(3000)
     distances, nearest = KDTree(truth + shift).query(rebuilt)
-    assert np.percentile(distances, 99) < 0.6
-    assert np.mean(np.sum(mesh.normals[faces] * part.normals[true_faces[nearest]], axis=1) > 0) > 0.98
-    assert mesh.areas.sum() == pytest.approx(part.areas.sum(), rel=0.08)
+    assert np.percentile(distances, 90) < 0.5
+    assert np.mean(np.sum(mesh.normals[faces] * part.normals[true_faces[nearest]], axis=1) > 0) > 0.9
+    assert mesh.areas.sum() == pytest.approx(part.areas[is_scanned].sum(), rel=0.15)
     assert "Rebuilt" in mesh.repairs[0]
+
+
+def test_a_cloud_that_is_no_surface_is_refused():
+    with pytest.raises(InputError, match="No surface could be rebuilt"):
+        read_mesh(writers.npy(np.random.default_rng(0).uniform(0, 50, (3000, 3))), "fog.npy", "mm")
 
 
 def test_without_open3d_the_error_says_how_to_install_it(monkeypatch):

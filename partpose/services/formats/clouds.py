@@ -30,7 +30,7 @@ def to_cloud(
         origin = np.zeros(3)
     is_single = points.dtype.kind == "f" and points.dtype.itemsize <= 4
     with np.errstate(all="ignore"):
-        points = np.require(points, np.float32 if is_single else np.float64, "CAW")
+        points = np.require(points, np.float32 if is_single else np.float64, ["C", "ALIGNED", "WRITEABLE"])
     count, reach = _keep_valid(points, scale, origin)
     valid = points[:count]
     if reach > SINGLE_PRECISION_MM:

@@ -34,7 +34,7 @@ def read_mesh(data: bytes, filename: str, units: str | None = None) -> Mesh:
     limits.check_file(filename, data)
     vertices, faces = _geometry(data, filename, units)
     if faces is None:
-        return rebuild_surface(to_cloud(vertices, filename, units).points, filename)
+        return rebuild_surface(to_cloud(vertices, filename, units), filename)
     scale = 1.0 if extension(filename) in WITH_UNITS else millimetres_per(units, repr(filename))
     limits.check_mesh(filename, len(faces))
     with np.errstate(all="ignore"):

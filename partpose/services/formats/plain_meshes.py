@@ -91,7 +91,7 @@ def read_obj(data: bytes, filename: str) -> tuple[np.ndarray, Polygons | None]:
 
 def _joined(lines: Iterator[str]) -> Iterator[str]:
     """A backslash continues a line."""
-    pieces = []
+    pieces: list[str] = []
     for line in lines:
         if line.endswith("\\") and (pieces or line.startswith(("f", "v"))):
             pieces.append(line[:-1])

@@ -42,7 +42,7 @@ def _unfilter(rows: np.ndarray, image: np.ndarray) -> None:
         row, above, pixels = rows[y], image[y], image[y + 1]
         kind, high, low, corner = row[0], 0, 0, 0
         for x in range(len(pixels)):
-            up = np.int64(above[x])
+            up = int(np.int64(above[x]))  # signed, for the differences
             high = (row[2 * x + 1] + _predicted(kind, high, up >> 8, corner >> 8)) & 255
             low = (row[2 * x + 2] + _predicted(kind, low, up & 255, corner & 255)) & 255
             pixels[x], corner = high << 8 | low, up

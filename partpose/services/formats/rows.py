@@ -38,9 +38,11 @@ def check_last_number(data: bytes, filename: str) -> None:
     """A file may end without a line break, but not with fewer digits than all the rows before it have."""
     if data[-1:].isspace():
         return
-    rows = data[-TAIL_BYTES:].splitlines()[1:][-TAIL_ROWS - 1 :]
-    lasts = [re.split(rb"[\s;,]", row.strip())[-1] for row in rows]
-    fractions = [len(last.partition(b".")[2]) for last in lasts]
-    is_fixed = len(rows) > TAIL_ROWS and len(set(fractions[:-1])) == 1 and any(n.endswith(b"0") for n in lasts[:-1])
-    if is_fixed and fractions[-1] < fractions[0] and not lasts[-1].lower().endswith((b"nan", b"inf")):
+    endings = [re.split(rb"[\s;,]", row.strip())[-1] for row in data[-TAIL_BYTES:].splitlines()[1:]]
+    before = [ending for ending in endings[:-1] if ending[-1:].isdigit()][-TAIL_ROWS:]
+    if len(before) < TAIL_ROWS or endings[-1].lower().endswith((b"nan", b"inf", b")")):
+        return
+    *others, last = (len(ending.partition(b".")[2]) for ending in (*before, endings[-1]))
+    keeps_zeros = any(ending.endswith(b"0") for ending in before)  # as no shortest-form printer does
+    if keeps_zeros and last < min(others) == max(others):
         raise cut_short(filename, "its last number lacks digits")
