@@ -10,7 +10,7 @@ from partpose.api.desk import JOB_ROUTE, Order, Submission, Submitting
 from partpose.api.fields import JobFields, JobForm, SensorFields, SentPose, native_calibration, overridden
 from partpose.db import catalogue, named
 from partpose.db.jobs import File
-from partpose.services.cell.fields import CellFields
+from partpose.services.cell.fields import LONGEST_MM, CellFields
 from partpose.services.cell.frames import Cell
 from partpose.services.errors import InputError
 from partpose.services.geometry.poses import checked_pose
@@ -93,4 +93,6 @@ def _in_camera(sent: SentPose, cell: Cell) -> dict[str, Any]:
         T_camera_part = cell.from_base(checked_pose(sent.T_base_part, "T_base_part"))
     else:
         T_camera_part = checked_pose(sent.T_camera_part, "T_camera_part")
+    if abs(T_camera_part[:3, 3]).max() > LONGEST_MM:
+        raise InputError("poses: a part is over a kilometre from the camera. Give its position in millimetres.")
     return sent.model_dump(exclude={"T_base_part"}) | {"T_camera_part": T_camera_part.tolist()}

@@ -8,6 +8,7 @@ import logging
 import os
 import time
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from partpose.services.formats.meshes import read_mesh
 from partpose.services.formats.scans import read_scan
 from partpose.services.geometry.camera import Camera
 from partpose.services.geometry.poses import invert, pose
-from partpose.services.observations import Cloud, Observation
+from partpose.services.observations import DepthImage, Observation
 from partpose.services.ranging.scan import scan_points
 from partpose.services.results import Search, Start
 from partpose.worker import lessons
@@ -76,6 +77,7 @@ def _rehearse(props: dict[str, bytes]) -> None:
     part, double = (lessons.restore_part(name, props["part"], facts["part"]) for name in (PART, "double"))
     T_camera_part, T_camera_world = np.array(facts["T_camera_part"]), np.array(facts["T_camera_world"])
     depth = read_scan(props["depth"], "depth.png", CAMERA, None, DEPTH_STEP_MM)
+    np.save(cloud := BytesIO(), scan_points(depth))
     pair = read_pair(("left.png", props["left"]), ("right.jpg", props["right"]), from_native(facts["rig"]))
     roi = {"frame": "camera", "T_frame_box": (T_camera_world @ pose(translation=(0, 0, 50))).tolist()}
     roi |= {"size_mm": [220, 170, 100], "wall_mm": 3}
@@ -84,7 +86,7 @@ def _rehearse(props: dict[str, bytes]) -> None:
     from_above = invert(T_camera_part) @ pose(translation=T_camera_part[:3, 3])
     grasps = {PART: [Grasp(name="top", T_part_tcp=from_above.tolist(), priority=0)]}
     trials: list[tuple[str, Observation, Observation]] = [
-        ("range", depth, Cloud(scan_points(depth))),
+        ("range", depth, read_scan(cloud.getvalue(), "cloud.npy", None, "mm")),
         ("stereo", pair, pair),
     ]
     for kind, on_table, in_bin in trials:
@@ -92,6 +94,8 @@ def _rehearse(props: dict[str, bytes]) -> None:
         engine.recognise(on_table, [model, rival], Search())  # the same part under two names: they must be compared
         engine.verify(on_table, [model], [Start(PART, T_camera_part)], Search())
         answer(engine.recognise(in_bin, [model], Search(roi=picking.box)), in_bin, {PART: part}, grasps, picking)
+    bare_table = DepthImage(np.full((CAMERA.height, CAMERA.width), T_camera_world[2, 3], np.float32), CAMERA)
+    engine.recognise(bare_table, [lessons.restore_model(part, "range", props["range"])], Search())
 
 
 def _cached_props() -> dict[str, bytes]:

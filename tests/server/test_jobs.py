@@ -9,6 +9,8 @@ from partpose.services.geometry.poses import pose
 from tests.server import bench
 from tests.server.bench import T_CAMERA_PART, ask, found, refusal
 
+FAR = pose(translation=(0, 0, 1e300))
+
 
 def test_a_recognition_reports_its_part_and_what_it_used(stocked):
     reply = ask(stocked)
@@ -78,6 +80,7 @@ def test_a_pair_is_answered_by_the_stereo_model(stocked):
         ({"poses": [{"model": "wedge", "T_camera_part": np.eye(4)}]}, 422, "takes no poses"),
         ({"call": "localizations"}, 422, "needs `poses`"),
         ({"call": "localizations", "poses": [{"model": "wedge", "T_base_part": np.eye(4)}]}, 422, "needs hand-eye"),
+        ({"call": "localizations", "poses": [{"model": "wedge", "T_camera_part": FAR}]}, 422, "kilometre"),
         ({"T_base_camera": np.diag([1000, 1000, 1000, 1])}, 422, "scaled"),
         ({"pose_format": "kuka"}, 422, "frame=camera"),
     ],
