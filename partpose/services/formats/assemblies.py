@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import struct
 import zipfile
 from collections.abc import Iterable
@@ -23,6 +24,11 @@ Geometry = tuple[np.ndarray, np.ndarray]
 GLTF_GEOMETRY_EXTENSIONS = ("draco", "meshopt", "gpu_instancing")
 STEP_DEFLECTION = 2e-4  # of the part's diagonal: 0.02 mm on 100 mm, well under a sensor's noise
 STEP_FACET_ANGLE = 0.5  # radians; OpenCASCADE keeps neighbouring facets within half of it, so none makes a crease
+STEP_NAME = rb"\s*\(\s*'(?:[^']|'')*+'"  # an entity's first value, which may hold any text
+STEP_OTHER_FILE = re.compile(
+    rb"(?:DOCUMENT|DOCUMENT_FILE|EXTERNAL_IDENTIFICATION_ASSIGNMENT)\s*\(\s*'([^']{1,300}\.(?i:stp|step|stpz))'"
+)
+STEP_BODY = re.compile(rb"_(?:SHELL|BREP|WITH_VOIDS|SHAPE_REPRESENTATION)" + STEP_NAME + rb"([^;']*+);")
 
 
 def read_glb(data: bytes, filename: str) -> Geometry:
@@ -68,9 +74,22 @@ def read_step(data: bytes, filename: str) -> Geometry:
     if b"END-ISO-10303-21;" not in data:
         raise cut_short(filename, "it does not end with `END-ISO-10303-21;`")
     data = data[data.index(b"ISO-10303-21") :]
+    _check_whole(data, filename)
     vertices, _ = _meshed(data, filename, 0.1, relative=True)
     diagonal = float(np.linalg.norm(np.ptp(vertices, axis=0)))
     return _meshed(data, filename, STEP_DEFLECTION * diagonal, relative=False)
+
+
+def _check_whole(data: bytes, filename: str) -> None:
+    """OpenCASCADE leaves out a body that it cannot find, and the rest would pass for the part."""
+    if other := STEP_OTHER_FILE.search(data):
+        raise InputError(
+            f"{filename!r} keeps a part in another file, {other[1].decode(errors='replace')!r}. "
+            "Export the assembly as one STEP file, without external references."
+        )
+    used = {int(number) for body in STEP_BODY.findall(data) for number in re.findall(rb"#(\d{1,18})", body)}
+    if lost := used - set(map(int, re.findall(rb"#(\d{1,18})\s*=", data))):
+        raise InputError(f"{filename!r} lacks entity #{min(lost)}, which one of its solids needs. Export it again.")
 
 
 def _meshed(data: bytes, filename: str, deflection: float, relative: bool) -> Geometry:
