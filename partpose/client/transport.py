@@ -1,5 +1,6 @@
 """HTTP with retries that cannot run a job twice."""
 
+import ssl
 import time
 import uuid
 from collections.abc import Callable
@@ -43,6 +44,8 @@ class Transport:
             base_url=url,
             headers={"Authorization": f"Bearer {api_key.strip()}"} if api_key else {},
             timeout=httpx.Timeout(REPLY_S, connect=CONNECT_S),
+            # Plain HTTP needs no certificates, and loading them takes longer than a small job.
+            verify=url.startswith("https://") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             trust_env=httpx.URL(url).host not in LOOPBACK,
         )
 
