@@ -32,8 +32,10 @@ ALIVE_KEY, ALIVE_S = "partpose:alive:{queue}", 4  # set every second by each war
 
 def celery_app(url: str, **transport: Any) -> Celery:
     app = Celery("partpose", broker=url, set_as_current=False)
+    # Acknowledgements stay in the worker's memory. One that failed to reach Redis would hold the worker's only slot
+    # for ever, and the sweeper has no use for the broker's redelivery.
     app.conf.update(
-        broker_transport_options={"priority_steps": [FIRST, IN_TURN], "sep": ":", **transport},
+        broker_transport_options={"ack_emulation": False, "priority_steps": [FIRST, IN_TURN], "sep": ":", **transport},
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         task_publish_retry=False,

@@ -67,8 +67,8 @@ class Worker:
                 job = jobs.claim(connection, job_id)
                 if job is None:
                     return
-                self.work = work = Work(self.store, job, jobs.inputs(connection, job_id), self.time_limit_s)
-            work.step(0)
+                work = Work(self.store, job, jobs.inputs(connection, job_id), self.time_limit_s)
+            self.work = work  # only now: a renewal before the claim is committed would find the job not ours
             self._outlast_storage(work)
         except UNAVAILABLE as error:
             log("The job is left to the sweeper", logging.WARNING, job=job_id, cause=cause(error))

@@ -64,6 +64,12 @@ def test_two_hundred_jobs_end_once_each_through_every_fault(plant):
         server.ready()
     stream.check()
 
+    plant.await_workers()
+    at_once = [held(plant) for _ in range(2)]
+    for _, gate, _ in at_once:
+        gate.open()
+    assert [server.finish(reply)["attempts"] for reply, _, _ in at_once] == [1, 1], "a worker has gone deaf"
+
 
 def killed_child(plant):
     assert kill_in_a_job(plant, lambda pid: os.kill(pid, signal.SIGKILL)) < RECOVERY_S
@@ -101,7 +107,9 @@ def without_redis(plant):
 
 def stopped_redis(plant):
     """It comes back empty, without the messages that it held."""
+    _, gate, _ = held(plant)  # its acknowledgement will find no broker
     plant.redis.kill()
+    gate.open()
     try:
         reply = without_redis(plant)
     finally:

@@ -33,7 +33,7 @@ def opened(sample, tmp_path_factory):
     (folder / "data/partpose.sqlite").write_bytes(lzma.decompress((sample / "partpose.sqlite.xz").read_bytes()))
     started = Server(folder, replay_cache_mb=0.5)
     yield started.ready()
-    started.stop()
+    started.kill()
 
 
 def past_job(sample):
