@@ -1,15 +1,11 @@
 """The console in a real browser. Screenshots go to PARTPOSE_SCREENSHOTS, if that names a folder."""
 
 import json
-import os
-import shutil
-from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 from selenium import webdriver
-from selenium.webdriver.support.ui import Select, WebDriverWait
 
 from partpose.api.access import digest
 from partpose.client import Client
@@ -18,63 +14,14 @@ from partpose.services.geometry.mesh import Mesh
 from partpose.services.simulation.range_sensor import scan
 from partpose.services.simulation.scenes import Item, Scene
 from partpose.services.simulation.stereo_camera import StereoCamera, photograph, verged_rig
+from tests.client.browser import Browser, chromium
 
 MARKUP = "<img src=x onerror=alert(1)> & #100%"
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --window-size=1400,1100"
-)
-
-
-class Browser:
-    def __init__(self, driver):
-        self.driver = driver
-
-    def open(self, url):
-        self.driver.get("about:blank")
-        self.driver.get(url)
-
-    def find(self, selector):
-        return self.wait(lambda: self.driver.find_elements("css selector", selector))[0]
-
-    def wait(self, condition):
-        return WebDriverWait(self.driver, 120, 0.05).until(lambda _: condition())
-
-    def reads(self, words):
-        """The page's text, once it holds the words."""
-        text = lambda: self.driver.execute_script("return document.body.innerText")  # noqa: E731
-        self.wait(lambda: words in text())
-        return text()
-
-    def submit(self, **fields):
-        for name, value in fields.items():
-            control = self.find(f"form [name={name}]")
-            if control.tag_name == "select":
-                Select(control).select_by_value(value)
-            else:
-                control.clear()
-                control.send_keys(str(value))
-        self.find("form button[type=submit]").click()
-
-    def overlay_width(self):
-        return self.wait(lambda: self.find("img.overlay").get_property("naturalWidth"))
-
-    def shoot(self, name):
-        if folder := os.environ.get("PARTPOSE_SCREENSHOTS"):
-            self.driver.save_screenshot(Path(folder, f"{name}.png"))
 
 
 @pytest.fixture(scope="module")
 def driver():
-    program, chromedriver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not program or not chromedriver:
-        pytest.skip("needs chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    for flag in FLAGS.split() + ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(chromedriver)) as started:
+    with chromium() as started:
         yield started
 
 

@@ -1,0 +1,202 @@
+"""How time and memory grow with the input, through HTTP on an embedded server. Prints Markdown tables.
+
+    python -m benchmarks.growth [--data FOLDER] [--seed N] [SERIES ...]
+
+Parts and scans are simulated, and the server is not told what a scan holds. A job's time is the median of three calls,
+after one more. Each series starts a new server and goes from small to large, so the worker's peak memory, which is
+read from Linux's /proc, is that of the latest case. Ratios are to the row above.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+
+from benchmarks.fresh import DEPTH_SCALE, FOCAL_PER_WIDTH
+from benchmarks.markdown import print_table
+from partpose.client import Client
+from partpose.services.formats.calibrations import to_native
+from partpose.services.geometry.camera import Camera
+from partpose.services.geometry.mesh import Mesh
+from partpose.services.simulation import heaps, range_sensor, samples, scenes, solids
+from partpose.services.simulation.random_parts import random_part
+from partpose.worker.kernels import source_version
+from tests.formats import writers
+from tests.harness import Server, partpose
+from tests.server import bench
+
+DATABASE = "growth"
+REPEATS = 3
+BIN_MM, BIN_DISTANCE_MM = (600.0, 450.0, 150.0), 1000.0  # a hundred parts lie two or three deep
+
+Row = dict[str, Any]
+
+
+class Shot(NamedTuple):
+    camera: Camera
+    depth: np.ndarray
+    in_sight: list[str]  # the parts that are at least half visible
+
+
+def shoot(scene: scenes.Scene, width: int = 1024, distance_mm: float = 650.0) -> Shot:
+    camera = Camera.centred(width, width * 3 // 4, width * FOCAL_PER_WIDTH)
+    T_camera_world = scenes.overhead(distance_mm)
+    depth, _ = range_sensor.scan(range_sensor.RangeSensor(camera), scene.placed(T_camera_world))
+    return Shot(camera, depth, [t.name for t in scene.truth(camera, T_camera_world) if t.visible_fraction >= 0.5])
+
+
+class Site:
+    """A running server that holds only these parts."""
+
+    def __init__(self, server: Server, client: Client, parts: dict[str, Mesh]) -> None:
+        self.server, self.client, self.parts = server, client, parts
+
+    def recognise(self, shot: Shot, cloud: bytes | None = None) -> Row:
+        path = self.server.folder / ("scan.ply" if cloud else "scan.png")
+        path.write_bytes(cloud or bench.png(np.rint(shot.depth / DEPTH_SCALE).astype(np.uint16)))
+        sensor = {"units": "mm"} if cloud else {"depth_scale": DEPTH_SCALE, "calibration": to_native(shot.camera)}
+        ask = partial(self.client.recognise, path, database=DATABASE, **sensor)
+        ask()
+        jobs, row = self._measure("recognition", ask, REPEATS)
+        decoding = float(np.median([job.result.json["timings_ms"]["decode"] for job in jobs]))
+        accepted, in_sight = len(jobs[-1].result.accepted), sum(name in self.parts for name in shot.in_sight)
+        found = {"Accepted": accepted, "Half visible or more": in_sight}
+        return found | {"Decoding, ms": decoding, "Without decoding, ms": row["Time, ms"] - decoding} | row
+
+    def upload(self, filename: str, data: bytes) -> Row:
+        (path := self.server.folder / filename).write_bytes(data)
+        return self._measure("training", partial(self.client.add_model, DATABASE, "upload", path, "mm"), 1)[1]
+
+    def _measure(self, queue: str, call: Callable[[], Any], repeats: int) -> tuple[list[Any], Row]:
+        children = psutil.Process(self.server.process.pid).children()
+        [worker] = [child for child in children if child.cmdline()[-1] == queue]
+        cpu_before, replies, times = sum(worker.cpu_times()[:2]), [], []
+        for _ in range(repeats):
+            start = time.perf_counter()
+            replies.append(call())
+            times.append(time.perf_counter() - start)
+        [peak_kb] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.pid}/status").read_text())
+        return replies, {
+            "Time, ms": float(np.median(times)) * 1000,
+            "Worker's CPU, ms": (sum(worker.cpu_times()[:2]) - cpu_before) / repeats * 1000,
+            "Peak, MB": int(peak_kb) * 1.024e-3,
+        }
+
+
+class Series:
+    def __init__(self, folder: Path, seed: int) -> None:
+        self.folder, self.seed = folder, seed
+
+    def pixels(self) -> Iterator[Row]:
+        """Depth images of one scene, with 8 models"""
+        with self._site(8) as site:
+            for width in (320, 1024, 2592):
+                shot = shoot(self._table(), width)
+                yield {"Pixels": f"{width} x {shot.camera.height}"} | site.recognise(shot)
+
+    def binary(self) -> Iterator[Row]:
+        """Binary PLY clouds of that scene"""
+        return self._clouds("binary_little_endian")
+
+    def ascii(self) -> Iterator[Row]:
+        """ASCII PLY clouds of that scene"""
+        return self._clouds("ascii")
+
+    def models(self) -> Iterator[Row]:
+        """Distinct models in the database, on one 0.8-megapixel scan"""
+        shot = shoot(self._table())
+        for count in (1, 8, 80):
+            with self._site(count) as site:
+                yield {"Models": count} | site.recognise(shot)
+
+    def parts(self) -> Iterator[Row]:
+        """Copies of one part in a bin, at 0.8 megapixels"""
+        with self._site(1) as site:
+            for count in (1, 10, 100):
+                scene = heaps.in_bin(list(site.parts.items()) * count, self.seed, BIN_MM)
+                yield {"Parts": count} | site.recognise(shoot(scene, distance_mm=BIN_DISTANCE_MM))
+
+    def triangles(self) -> Iterator[Row]:
+        """Upload and training: a box, then a bracket, finely divided"""
+        box, bracket = solids.block((70, 45, 20)), samples.MAKERS["bracket"](float)
+        divided = [bracket.refine(round((count / bracket.num_tri()) ** 0.5)) for count in (50_000, 500_000)]
+        meshes = {f"{solid.num_tri():,}": samples.stl_bytes(solids.to_mesh(solid)) for solid in (box, *divided)}
+        return self._uploads("Triangles", "part.stl", meshes)
+
+    def scanned(self) -> Iterator[Row]:
+        """Upload and training: a cloud of a bracket, which needs Open3D"""
+        clouds = {f"{count:,}": writers.ply(samples.sample("bracket").sample(count)[0]) for count in (10_000, 100_000)}
+        return self._uploads("Points", "part.ply", clouds)
+
+    def _uploads(self, heading: str, filename: str, files: dict[str, bytes]) -> Iterator[Row]:
+        with self._site(0) as site:
+            site.server.upload(DATABASE, "first", "wedge.stl", bench.STL)  # starts the training worker
+            for size, data in files.items():
+                yield {heading: size} | site.upload(filename, data)
+
+    def _clouds(self, encoding: str) -> Iterator[Row]:
+        with self._site(8) as site:
+            for width in (324, 1024):
+                shot = shoot(self._table(), width)
+                points = shot.camera.unproject(shot.depth)[shot.depth > 0]
+                yield {"Points": f"{len(points):,}"} | site.recognise(shot, writers.ply(points, encoding=encoding))
+
+    def _parts(self, count: int) -> dict[str, Mesh]:
+        return {f"part-{seed}": random_part(seed) for seed in range(self.seed, self.seed + count)}
+
+    def _table(self) -> scenes.Scene:
+        return scenes.on_table(list(self._parts(6).items()), self.seed)
+
+    @contextmanager
+    def _site(self, models: int) -> Iterator[Site]:
+        """A worker loads every stored model, so each number of them has a store of its own."""
+        server, parts = Server(self.folder / f"{self.seed}-{models}", replay_cache_mb=100), self._parts(models)
+        try:
+            with Client(server.ready().url) as client:
+                stored = client.models(DATABASE) if client.databases() else []
+                for name in sorted(parts.keys() - {model.name for model in stored if model.status == "ready"}):
+                    client.add_model(DATABASE, name, (parts[name].vertices, parts[name].faces), "mm")
+                yield Site(server, client, parts)
+        finally:
+            server.stop()
+
+
+def with_ratios(rows: list[Row]) -> list[Row]:
+    shown = [dict(row) for row in rows]
+    for (above, row), cells in zip(pairwise(rows), shown[1:], strict=True):
+        for name, value in row.items():
+            if isinstance(value, float):
+                cells[name] = f"{value:,.0f} ({value / above[name]:.1f}x)"
+    return shown
+
+
+def main() -> None:
+    names = [name for name in vars(Series) if not name.startswith("_")]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("series", nargs="*", metavar="SERIES", help=f"{', '.join(names)} (default: all)")
+    parser.add_argument("--data", type=Path, metavar="FOLDER", help="keep models here, to reuse until the code changes")
+    parser.add_argument("--seed", type=int, default=7001, help="decides the parts and the scenes")
+    options = parser.parse_args()
+    if unknown := set(options.series) - set(names):
+        parser.error(f"there is no series {unknown.pop()!r}")
+    subprocess.run(partpose("compile"), check=True, stdout=sys.stderr)  # or a worker's peak would be the compiler's
+    with tempfile.TemporaryDirectory(prefix="partpose-growth-") as scratch:
+        series = Series((options.data or Path(scratch)) / source_version(), options.seed)
+        for name in options.series or names:
+            measure = getattr(series, name)
+            print_table(measure.__doc__, with_ratios(list(measure())))
+
+
+if __name__ == "__main__":
+    main()
