@@ -13,7 +13,7 @@ from partpose.services.geometry.camera import Camera, StereoRig
 from partpose.services.geometry.poses import invert, turn
 from partpose.services.jit import parallel
 from partpose.services.results import LIST_SCORE
-from partpose.services.stereo.candidates import Candidate, refine
+from partpose.services.stereo.candidates import FULL, Candidate, refine, refine_fully
 from partpose.services.stereo.fitting import LOOSE_PX
 from partpose.services.stereo.projection import ARM, GROUP, NU, NV, PUSH, ROUNDING, U, V
 from partpose.services.stereo.scene import Sight
@@ -23,8 +23,8 @@ FOCAL_SIGMA = 0.002  # as a share; and to a lens
 ROUNDS = 5
 TRIED_DRIFT_PX = 2.5
 WITNESSES, WITNESS_SHOWN = 3, 0.65
-LEAST_DRIFT_PX = 1.0
-DRIFT_GAIN = 0.04  # what a drift must add to the share of edges found, to be believed
+LEAST_DRIFT_PX, CLEAR_DRIFT_PX = 1.0, 1.6  # of each witness and on average; blunt edges alone feign up to a pixel
+DRIFT_GAIN = 0.04  # what a drift must add to the share of edges explained
 
 
 def refine_rig(rig: StereoRig, sight: Sight, parts: Sequence[Candidate]) -> StereoRig:
@@ -40,7 +40,7 @@ def refine_rig(rig: StereoRig, sight: Sight, parts: Sequence[Candidate]) -> Ster
 
 
 def allow_for_drift(parts: list[Candidate], sight: Sight) -> list[Candidate]:
-    """The parts again, with their disparities loosely held, if the likeliest all fit clearly better so.
+    """The parts again, with their disparities loosely held, if the likeliest agree on a drift.
 
     A right camera that has turned a little adds to every disparity. Depth then follows from the parts' known size.
     """
@@ -59,20 +59,25 @@ def allow_for_drift(parts: list[Candidate], sight: Sight) -> list[Candidate]:
             part.model, T, sight, sight.bare, like=part.fit._replace(rounding=0.0, drift=drift, looseness=LOOSE_PX)
         )
         return (
-            refine(part.model, first.T, sight, sight.bare, like=first.fit)
+            refine(part.model, first.T, sight, sight.bare, like=first.fit, effort=FULL)
             if abs(first.fit.drift) > LEAST_DRIFT_PX
             else first
         )
 
-    drifts = [TRIED_DRIFT_PX, -TRIED_DRIFT_PX]
+    tries, gains = [TRIED_DRIFT_PX, -TRIED_DRIFT_PX], []
     for part in witnesses:
-        loose = max(parallel(partial(loosened, part), drifts), key=lambda other: other.evidence.shown)
-        if abs(loose.fit.drift) < LEAST_DRIFT_PX:
+        loose = max(parallel(partial(loosened, part), tries), key=lambda other: other.gain + other.evidence.own.found)
+        if abs(loose.fit.drift) < LEAST_DRIFT_PX or loose.fit.drift * sum(tries) < 0:
             return parts
-        tight, drifts = refine(part.model, part.T, sight, sight.bare, like=part.fit), [loose.fit.drift]
-        if loose.evidence.shown < tight.evidence.shown + DRIFT_GAIN:
-            return parts
-    return parallel(lambda part: loosened(part, drifts[0]), parts)
+        tight, tries = refine_fully(part, sight, sight.bare), [loose.fit.drift]
+        gain = max(
+            (loose.gain - tight.gain) / max(tight.evidence.own.found, 1), loose.evidence.shown - tight.evidence.shown
+        )
+        gains.append((abs(loose.fit.drift), gain))
+    drift, gain = np.mean(gains, axis=0)
+    if drift < CLEAR_DRIFT_PX or gain < DRIFT_GAIN:
+        return parts
+    return parallel(lambda part: loosened(part, float(np.copysign(drift, tries[0]))), parts)
 
 
 def _refitted(parts: Sequence[Candidate], sight: Sight) -> list[Candidate]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from partpose.services.stereo import stencils
-from partpose.services.stereo.crowding import choose_samples
+from partpose.services.stereo.crowding import MERGE_PX, choose_samples
 from partpose.services.stereo.evidence import strays, tally
 from partpose.services.stereo.fitting import MOST_DRIFT_PX, RIDGE_PX, TIGHT_PX, Fit, fit
 from partpose.services.stereo.model import StereoModel
@@ -14,10 +14,11 @@ from partpose.services.stereo.scene import Sight
 from partpose.services.stereo.scoring import Evidence
 from partpose.services.stereo.stencils import NOBODY, Cover, Stencil
 
-Effort = tuple[np.ndarray, int]  # the edge potential's width round by round, and the samples per image
-FIRST: Effort = np.array([1.2, 0.8, 0.5, RIDGE_PX]), 160
-FULL: Effort = np.array([RIDGE_PX, 0.25, 0.25, RIDGE_PX]), 500
-MEASURE: Effort = FULL[0][-1:], FULL[1]  # leaves the pose as it is
+Effort = tuple[np.ndarray, int, float]  # the potential's width round by round, samples per image, and merging distance
+LATCH_PX = 4.5  # at first a faint far rim this near another edge is left out: it would latch on, and hold a wrong tilt
+FIRST: Effort = np.array([1.2, 0.8, 0.5, RIDGE_PX]), 160, LATCH_PX
+FULL: Effort = np.array([RIDGE_PX, 0.25, 0.25, RIDGE_PX]), 500, MERGE_PX
+MEASURE: Effort = FULL[0][-1:], FULL[1], MERGE_PX  # leaves the pose as it is
 DEPTH_TOLERANCE_PX = 1.5  # of disparity: an edge point this near a surface may lie on it
 OCCLUDER_REACH = 0.15  # of the part's size: how far from its edges something unknown is taken to hide it
 # A pattern has far more edges than the part itself, many of them placed, nearly all of those on its surface, and
@@ -60,8 +61,8 @@ def refine(
     """
     wire, T, left = model.wire, np.array(T, float, order="C"), sight.eyes[0]
     start = (like.rounding, like.drift, like.looseness) if like else (wire.rounding[0] * shifting, 0.0, TIGHT_PX)
-    widths, count = effort
-    chosen, slack, stands_for, in_view = choose_samples(wire, sight.eyes, T, start[0], cover, own, count)
+    widths, count, merge = effort
+    chosen, slack, stands_for, in_view = choose_samples(wire, sight.eyes, T, start[0], cover, own, count, merge)
     fitted = fit(wire, sight.eyes, T, chosen, slack, start, widths, shifting)
 
     distance, focal = max(float(T[2, 3]), wire.diameter / 2), left.lens[0]

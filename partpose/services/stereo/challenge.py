@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ TILT_PX = 3.0
 GLANCE_SAMPLES, LOOK_SAMPLES = 40, 160
 CLOSE, ALIKE = 0.78, 0.9  # of a chosen pose's support: what a challenger needs, and a twin that needs no fitting
 CHALLENGERS, CONTENDERS = 3, 2  # poses fitted against a chosen one, and those of them fitted in full
+MIRROR_LEAD = 2.0  # twice what decides between poses: most scenes hold no part of the other hand
 BEHIND = 0.2  # of the edges found: a first fit whose gain is this far behind is no contender
 
 
@@ -58,11 +60,10 @@ def settle(candidate: Candidate, proposed: Sequence[Placed], sight: Sight, cover
     twins = [refine(best.model, T, sight, cover, own, best.fit, MEASURE) for T in alike]
     leads = [lead(twin, best, sight) for twin in twins]
     if leads and max(leads) > 0:
-        best = (
-            refine_fully(twins[int(np.argmax(leads))], sight, cover, own)
-            if max(leads) > 1
-            else twins[int(np.argmax(leads))]
-        )
+        best = twins[int(np.argmax(leads))]
+        best = refine_fully(best, sight, cover, own) if max(leads) > 1 else best
+    if _mirrored(best, sight, cover, own):
+        return Verdict(replace(best, evidence=replace(best.evidence, mirrored=True)), [])
     return Verdict(
         best, [other for other in field + twins if not same_pick(other, best) and lead(best, other, sight) < 1]
     )
@@ -84,6 +85,16 @@ def _twins(candidate: Candidate, sight: Sight, cover: Cover, own: int) -> tuple[
     shares = support(candidate.model.wire, sight.eyes, poses, 2 * GLANCE_SAMPLES, cover, own, FIT_PX)[:, 0]
     alike = shares[1:] > ALIKE * shares[0]
     return poses[1:][alike], poses[1:][~alike]
+
+
+def _mirrored(candidate: Candidate, sight: Sight, cover: Cover, own: int) -> bool:
+    """Whether the images show the part's other hand: a reflected pose fits clearly better."""
+    if not len(candidate.model.mirrors):
+        return False
+    poses = candidate.T @ np.concatenate([np.eye(4)[None], candidate.model.mirrors])
+    shares = support(candidate.model.wire, sight.eyes, poses, LOOK_SAMPLES, cover, own, FIT_PX)[:, 0]
+    others = (refine(candidate.model, T, sight, cover, own, candidate.fit, MEASURE) for T in poses[shares > shares[0]])
+    return any(lead(other, candidate, sight) > MIRROR_LEAD for other in others)
 
 
 def _tilted(candidate: Candidate, sight: Sight, cover: Cover, own: int) -> np.ndarray:

@@ -30,12 +30,12 @@ CELLS = 128  # along each side of the hash grid, which wraps around
 
 
 @kernel
-def resolved(wire: Wire, rows: np.ndarray, thinning: float) -> tuple[np.ndarray, np.ndarray]:
+def resolved(wire: Wire, rows: np.ndarray, thinning: float, merge: float) -> tuple[np.ndarray, np.ndarray]:
     """Which projected rows to keep, and for each how far a crowding neighbour may have moved its edge, in pixels.
 
-    Of two edges that merge, the nearer to the camera stays. Each row stands for `thinning` samples.
+    Of two edges within `merge` pixels, the nearer to the camera stays. Each row stands for `thinning` samples.
     """
-    kept, slack, spacing = np.zeros(len(rows), np.bool_), np.zeros(len(rows), np.float32), CROWD_PX
+    kept, slack, spacing = np.zeros(len(rows), np.bool_), np.zeros(len(rows), np.float32), max(CROWD_PX, merge)
     for n in range(len(rows)):
         span = wire.features[int(rows[n, GROUP]) // GROUPS_PER_FEATURE, SPAN]
         if rows[n, PIXELS] > 0 and span * rows[n, SCALE] >= SMALLEST_PX:
@@ -57,10 +57,10 @@ def resolved(wire: Wire, rows: np.ndarray, thinning: float) -> tuple[np.ndarray,
                 ):
                     du, dv = rows[j, U] - rows[n, U], rows[j, V] - rows[n, V]
                     gap, along = abs(du * rows[n, NU] + dv * rows[n, NV]), abs(du * rows[n, NV] - dv * rows[n, NU])
-                    if gap < CROWD_PX and along < 0.6 * thinning * max(rows[j, PIXELS], rows[n, PIXELS]):
+                    if gap < max(CROWD_PX, merge) and along < 0.6 * thinning * max(rows[j, PIXELS], rows[n, PIXELS]):
                         moved = min(gap / 2, CROWD_PX - gap)
                         slack[n], slack[j] = max(slack[n], moved), max(slack[j], moved)
-                        if gap < MERGE_PX:
+                        if gap < merge:
                             kept[n if rows[n, DEPTH] >= rows[j, DEPTH] else j] = False
                 j = np.int64(following[j])
         following[n], heads[row & (CELLS - 1), column & (CELLS - 1)] = heads[row & (CELLS - 1), column & (CELLS - 1)], n
@@ -69,7 +69,7 @@ def resolved(wire: Wire, rows: np.ndarray, thinning: float) -> tuple[np.ndarray,
 
 @kernel
 def choose_samples(
-    wire: Wire, eyes: tuple[Eye, Eye], T: np.ndarray, rounding: float, cover: Cover, own: int, count: int
+    wire: Wire, eyes: tuple[Eye, Eye], T: np.ndarray, rounding: float, cover: Cover, own: int, count: int, merge: float
 ) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray, np.ndarray, float]:
     """Up to `count` samples to fit in each image: resolved, and not hidden by the cover's parts other than `own`.
 
@@ -81,7 +81,7 @@ def choose_samples(
         seen = in_view(wire, eye, T)
         rows = project(wire, seen[: 2 * count], eye, T, rounding)
         thinning = len(seen) / max(len(rows), 1)
-        kept, slack = resolved(wire, rows, thinning)
+        kept, slack = resolved(wire, rows, thinning, merge)
         hide_rows(rows, cover, side, own, wire.diameter)
         first, free, (height, width) = taken, 0, eye.inside.shape
         for n in range(len(rows)):

@@ -19,7 +19,8 @@ from partpose.services.stereo.scene import Sight, look
 
 Finder = Callable[[Sight], list[Candidate]]
 
-BLANK_GREYS = 3.0  # between the darkest and the brightest blocks of a blank image; even a bare table varies more
+BLANK_GREYS = 3.0  # between the darkest and the brightest blocks of a featureless image
+LIT = (20, 245)  # greys: within these, two featureless images are of a bare table
 LEAST_EDGES = 400  # points: fewer cannot show that the images disagree
 LEAD = 1.08  # how much better another aim must match; a right pair leads the nearest by more than this
 CLEAR_LEAD = 1.2  # and the swapped pair, which may match as well by chance
@@ -37,7 +38,14 @@ def check_images(pair: StereoPair) -> None:
     blocks = {
         side: cv2.resize(image[::4, ::4], (16, 12), interpolation=cv2.INTER_AREA) for side, image in sides.items()
     }
-    blank = [side for side in sides if np.ptp(blocks[side]) <= BLANK_GREYS and np.ptp(sides[side]) < 16 * BLANK_GREYS]
+    ranges = {side: np.ptp(blocks[side]) for side in sides}
+    blank = [
+        side
+        for side, image in sides.items()
+        if ranges[side] <= BLANK_GREYS
+        and np.ptp(image) < 16 * BLANK_GREYS
+        and (not LIT[0] < blocks[side].mean() < LIT[1] or ranges[side] == 0 or max(ranges.values()) > 5 * BLANK_GREYS)
+    ]
     if blank:
         subject = "Both images are" if len(blank) == 2 else f"The {blank[0]} image is"
         raise InputError(f"{subject} blank. Check the lighting, the exposure and the lens cap.")

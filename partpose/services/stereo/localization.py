@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -74,6 +75,8 @@ def localize_all(
         own = next((found.index(other) + 1 for other in believed if share_edges(candidate, other)), number)
         fitted = refine_fully(candidate, sight, cover, own)
         best, rivals = settle(fitted, [], sight, cover, own)
+        if best.evidence.mirrored:
+            return Verdict(replace(fitted, evidence=replace(fitted.evidence, mirrored=True)), [])
         return Verdict(fitted, [] if any(same_pick(fitted, other) for other in (best, *rivals)) else [best])
 
     return parallel(judge, range(1, len(starts) + 1))

@@ -18,6 +18,7 @@ from partpose.services.observations import StereoPair
 from partpose.services.parts import Part
 from partpose.services.stereo import creases
 from partpose.services.stereo.configurations import model_primitives
+from partpose.services.stereo.mirrors import find_mirrors
 from partpose.services.stereo.projection import Wire
 from partpose.services.stereo.visibility import VIEWS, see_all
 from partpose.services.stereo.wireframe import BEND, POINT, TANGENT, build_wireframe, key_order
@@ -44,6 +45,7 @@ class StereoModel:
     table: voting.Table
     solid: Solid
     shell: Mesh  # a light copy, to draw
+    mirrors: np.ndarray  # (K, 4, 4) reflections under which it looks much the same
     confirmed_views: int = 0
 
     @cached_property
@@ -59,7 +61,7 @@ class StereoModel:
         arrays = {name: getattr(self.wire, name) for name in ("samples", "features", "starts", "seen")}
         arrays |= {f"table_{name}": value for name, value in self.table._asdict().items()}
         arrays |= {f"solid_{name}": value for name, value in self.solid._asdict().items()}
-        shell = {"vertices": self.shell.vertices, "faces": self.shell.faces}
+        shell = {"vertices": self.shell.vertices, "faces": self.shell.faces, "mirrors": self.mirrors}
         return (
             arrays
             | shell
@@ -73,7 +75,9 @@ class StereoModel:
         wire = Wire(*stored, view_lookup(VIEWS), part.diameter, tuple(own["rounding"].tolist()))
         table = voting.Table(*(own[f"table_{name}"] for name in voting.Table._fields))
         solid = Solid(*(own[f"solid_{name}"] for name in Solid._fields))
-        return cls(part, wire, table, solid, Mesh(own["vertices"], own["faces"]), int(own["confirmed_views"]))
+        return cls(
+            part, wire, table, solid, Mesh(own["vertices"], own["faces"]), own["mirrors"], int(own["confirmed_views"])
+        )
 
     def describe(self, centre: np.ndarray | None = None) -> dict[str, Any]:
         """The wireframe and its stored views as plain values, with `centre` added back to every point."""
@@ -94,7 +98,10 @@ def train(part: Part, views: Sequence[View] = ()) -> StereoModel:
     starts = np.cumsum([0, *map(len, seen)])
     rounding = (0.0, min(ROUNDING_SHARE * part.diameter, ROUNDING_MM))
     wire = Wire(samples, features, starts, np.concatenate(seen), view_lookup(VIEWS), part.diameter, rounding)
-    model = StereoModel(part, wire, _vote_table(part, wire), make_solid(shell), lighter(shell, DRAWN_TRIANGLES))
+    mirrors = find_mirrors(shell, samples[samples[:, BEND] <= 0, POINT : POINT + 3], part.diameter)
+    model = StereoModel(
+        part, wire, _vote_table(part, wire), make_solid(shell), lighter(shell, DRAWN_TRIANGLES), mirrors
+    )
     if views:
         from partpose.services.stereo.learning import learn
 

@@ -43,6 +43,7 @@ class Evidence:
     in_view: float  # the share of its edges that neither the image's border nor another part hides
     printed: bool  # its faces carry a pattern, which lies on them in both images
     clutter: float  # other edge points per pixel around it: the more, the more of its own are found by chance
+    mirrored: bool = False  # its mirror image fits clearly better
 
     @property
     def missing(self) -> float:
@@ -92,7 +93,7 @@ class Evidence:
 
     @cached_property
     def score(self) -> float:
-        return 1 / (1 + math.exp(-float(WEIGHTS @ self.cues)))
+        return 0.0 if self.mirrored else 1 / (1 + math.exp(-float(WEIGHTS @ self.cues)))
 
     @cached_property
     def gain(self) -> float:

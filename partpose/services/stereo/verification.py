@@ -97,6 +97,8 @@ def _report(candidate: Candidate, tests: FeatureTests) -> dict[str, Any]:
 
 def _reason(found: Detection, candidate: Candidate) -> str | None:
     evidence = candidate.evidence
+    if evidence.mirrored:
+        return "The images show its mirror image: the part of the other hand."
     if found.score < ACCEPT_SCORE:
         if found.visible_fraction < 0.5:
             return f"Only {found.visible_fraction:.0%} of its edges are in view."

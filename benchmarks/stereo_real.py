@@ -1,0 +1,62 @@
+"""Real stereo pairs, against their reference poses.
+
+    python -m benchmarks.stereo_real FOLDER
+
+FOLDER holds GROUP/PAIR/{left.png, right.png, calibration.json}. A pair with a part has a reference.json, which names
+a mesh in GROUP and gives its `T_camera_part`. A pair without is searched for every mesh in FOLDER. Each part is
+recognised where the baseline allows it, and localized from a start 8 mm and 5 degrees off.
+"""
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.stereo_sets import load_model, load_pair
+from partpose.services import engine
+from partpose.services.geometry.poses import orthonormal, pose, transform, turn
+from partpose.services.results import Search, Start
+from partpose.services.stereo.epipolar import rectification
+
+START_MM, START_DEG = np.array([0.64, -0.48, 0.6]) * 8, np.array([0.6, 0.64, -0.48]) * 5
+
+
+def rows(folder: Path) -> Iterator[tuple[str, str, float, bool, float | None]]:
+    """Pair, job, best score, whether it is accepted, and its largest error at any vertex in mm."""
+    models = {path: load_model(path) for path in sorted(folder.glob("*/*")) if path.suffix in (".stl", ".ply")}
+    for calibration in sorted(folder.glob("*/*/calibration.json")):
+        place, name = calibration.parent, str(calibration.parent.relative_to(folder))
+        pair = load_pair(place / "left.png", place / "right.png", calibration)
+        if not (place / "reference.json").exists():
+            found = [
+                d for model in models.values() for d in engine.recognise(pair, [model], Search(min_score=0)).detections
+            ]
+            yield name, "recognition", max((d.score for d in found), default=0), any(d.accepted for d in found), None
+            continue
+        reference = json.loads((place / "reference.json").read_text())[0]
+        model, true = models[place.parent / reference["model"]], orthonormal(np.array(reference["T_camera_part"]))
+        part = model.part
+        start = Start(part.name, pose(translation=START_MM) @ true @ turn(np.radians(START_DEG), part.mesh.centre))
+        jobs = {"localization": engine.localize(pair, [model], [start], Search())}
+        if rectification(pair.rig.T_right_left, pair.rig.left.lens[0]):
+            jobs = {"recognition": engine.recognise(pair, [model], Search(min_score=0))} | jobs
+        for job, findings in jobs.items():
+            for best in findings.detections[:1]:
+                moved = transform(part.symmetry.nearest(best.T_camera_part, true), part.extremes)
+                error = np.linalg.norm(moved - transform(true, part.extremes), axis=1).max()
+                yield name, job, best.score, best.accepted, float(error)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    print("| Pair | Job | Best score | Accepted | From the reference |\n|---|---|---|---|---|")
+    for name, job, score, accepted, error in rows(parser.parse_args().folder):
+        distance = "no part there" if error is None else f"{error:.1f} mm"
+        print(f"| {name} | {job} | {score:.2f} | {'yes' if accepted else 'no'} | {distance} |")
+
+
+if __name__ == "__main__":
+    main()
