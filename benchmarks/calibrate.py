@@ -8,6 +8,7 @@ The table says how often the poses within each band of score were right. --fit w
 
 import argparse
 import json
+from itertools import pairwise
 
 import numpy as np
 from scipy.optimize import minimize
@@ -29,13 +30,13 @@ from partpose.services.results import Search
 PARTS = 6
 RIGHT, WRONG = 0.06, 0.1  # of the diameter; a pose between the two teaches nothing
 HIDDEN_UNITS = 16
-DECAY = 0.5
-BANDS = 0, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99, 1
+DECAY = 0.1
+BANDS = 0, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 1
 
 
 def label(candidate: Candidate, truth: list[tuple[RangeModel, np.ndarray]], pool: Pool) -> bool | None:
     """None where the score is not what decides: a twin or a rival of the true pose is left to their duel."""
-    model, T = candidate.model, candidate.T_camera_part
+    model, T, scan = candidate.model, candidate.T_camera_part, pool.setting.scan
 
     def near(other: Candidate, true: np.ndarray, share: float) -> bool:
         limit = max(share, share / RIGHT * 2 * other.evidence["tolerance"]) * other.model.diameter
@@ -53,12 +54,8 @@ def label(candidate: Candidate, truth: list[tuple[RangeModel, np.ndarray]], pool
             return None
         found = [c for c in pool.candidates if c.model is known and near(c, true, RIGHT)]
         if (twin or found) and np.linalg.norm(true[:3, 3] - T[:3, 3]) < known.diameter / 2:
-            if (
-                lead(
-                    make_ring(pool.setting.scan, known.shape, found[0].T_camera_part if found else true), model.shape, T
-                )
-                < 1
-            ):
+            ring = make_ring(scan, known.shape_in(scan), found[0].T_camera_part if found else true)
+            if lead(ring, model.shape_in(scan), T) < 1:
                 return None
     return False
 
@@ -101,10 +98,11 @@ def fit(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         hidden, output = split(weights)
-        units = np.tanh(x @ hidden)
+        met = expit(x @ hidden)
+        units = np.log(met + 1e-300)
         odds = units @ output[:-1] + output[-1]
         miss = expit(odds) - right
-        gradient = [(x.T @ (miss[:, None] * (1 - units**2)) * output[:-1]).ravel(), miss @ units, [miss.sum()]]
+        gradient = [(x.T @ (miss[:, None] * (1 - met)) * output[:-1]).ravel(), miss @ units, [miss.sum()]]
         return np.sum(np.logaddexp(0, odds) - right * odds) + DECAY * weights @ weights, np.concatenate(
             gradient
         ) + 2 * DECAY * weights
@@ -112,7 +110,7 @@ def fit(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     start = np.random.default_rng(0).normal(0, 0.2, len(signs))
     bounds = [(0 if sign > 0 else None, 0 if sign < 0 else None) for sign in signs]
     best = minimize(
-        loss, np.where(signs, signs * np.abs(start), start), jac=True, bounds=bounds, options={"maxiter": 500}
+        loss, np.where(signs, signs * np.abs(start), start), jac=True, bounds=bounds, options={"maxiter": 700}
     )
     hidden, output = split(best.x)
     hidden[:-1] /= scale[:, None]
@@ -123,7 +121,7 @@ def fit(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def reliability(rows: np.ndarray, hidden: np.ndarray, output: np.ndarray) -> str:
     scores = expit(scoring.log_odds(rows[:, :-1], hidden, output))
     lines = ["| Score | Poses | Mean score | Right |", "|---|---|---|---|"]
-    for low, high in zip(BANDS[:-1], BANDS[1:], strict=True):
+    for low, high in pairwise(BANDS):
         band = (scores > low) & (scores <= high)
         lines.append(f"| {low} to {high} | {band.sum()} | {scores[band].mean():.3f} | {rows[band, -1].mean():.3f} |")
     return "\n".join(lines)

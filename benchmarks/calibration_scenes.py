@@ -1,6 +1,6 @@
 """Scenes for calibrating the score: random parts among strangers and look-alikes, seen by sensors good and bad."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from manifold3d import Manifold
@@ -18,7 +18,7 @@ from partpose.services.simulation.scenes import Item, Scene, on_table, overhead
 from partpose.services.simulation.solids import block, rod, to_mesh, turned
 
 STRANGER = "stranger"
-CONSUMER_SHARE = 0.35
+CONSUMER_SHARE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ def as_made(mesh: Mesh, rng: np.random.Generator, flaw: float) -> Mesh:
 def make_trial(parts: dict[str, Mesh], seed: int) -> Trial:
     rng = np.random.default_rng([seed, 8])
     consumer, names = rng.random() < CONSUMER_SHARE, list(parts)
-    flaw = rng.uniform(0, 0.02 if consumer else 0.004)
+    flaw = rng.uniform(0, 0.025 if consumer else 0.004)
 
     def copies(chosen: list[str]) -> list[tuple[str, Mesh]]:
         made = {name: as_made(parts[name], rng, flaw) for name in dict.fromkeys(chosen)}
@@ -96,6 +96,12 @@ def make_trial(parts: dict[str, Mesh], seed: int) -> Trial:
     camera = Camera.centred(width, width * 3 // 4, width * rng.uniform(0.9, 1.5))
     T_camera_world = overhead(rng.uniform(560, 760), tilt, seed)
     noise = float(np.exp(rng.uniform(*np.log((0.3, 1.6) if consumer else (0.04, 0.4)))))
+    if consumer:  # such sensors misjudge each material's distance in their own way
+        sinking = [pose(translation=(0, 0, -abs(rng.normal(0, 3 * noise)))) for _ in scene.items]
+        scene = replace(
+            scene,
+            items=tuple(replace(i, T_world_part=T @ i.T_world_part) for i, T in zip(scene.items, sinking, strict=True)),
+        )
     sensor = RangeSensor(
         camera, 0.02 if consumer else noise, rng.uniform(30, 200), rng.uniform(68, 85), rng.uniform(0, 0.08)
     )
@@ -111,7 +117,7 @@ def make_trial(parts: dict[str, Mesh], seed: int) -> Trial:
 def _stranger(part: Mesh, rng: np.random.Generator) -> Mesh:
     seed = int(rng.integers(2**30, 2**31))
     match rng.integers(10):
-        case 0:
+        case 0 | 9:
             return Mesh(part.vertices * rng.choice([0.85, 0.9, 1.1, 1.15]), part.faces)
         case 1:
             return random_polyhedron(seed)

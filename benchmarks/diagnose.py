@@ -71,7 +71,12 @@ def faults(
 
 
 def picture(scan: Scan, candidate: Candidate) -> np.ndarray:
-    shape, T, lens, (height, width) = candidate.model.shape, candidate.T_camera_part, scan.cell_lens, scan.cells.shape
+    shape, T, lens, (height, width) = (
+        candidate.model.shape_in(scan),
+        candidate.T_camera_part,
+        scan.cell_lens,
+        scan.cells.shape,
+    )
     left, top, right, bottom = evidence.window(shape, T, lens, height, width, 15)
     bounds = left, top, right, bottom = max(left, 0), max(top, 0), min(right, width), min(bottom, height)
     close = tolerance(scan, shape.diameter, T[2, 3])

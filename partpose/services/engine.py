@@ -74,11 +74,11 @@ def verify(observation: Observation, models: Sequence[Model], starts: Sequence[S
         nearby = [d for d in seen if d.model == start.model and _offset(part, d, start)[0] < NEST * part.diameter]
         if nearby and not found.accepted:
             other = min(nearby, key=lambda d: _offset(part, d, start)[0])
-            if not any(_within(part, placed, start) for placed in (other, *other.rivals)):
+            if not any(_within(part, placed, start) for placed in other.placements):
                 found = findings.detections[index] = replace(other)
         found.T_camera_part = part.symmetry.nearest(found.T_camera_part, start.T_camera_part)
         found.offset_mm, found.offset_deg = _offset(part, found, start)
-        if found.score >= ACCEPT_SCORE and not any(_within(part, placed, start) for placed in (found, *found.rivals)):
+        if found.score >= ACCEPT_SCORE and not any(_within(part, placed, start) for placed in found.placements):
             found.state, found.score, found.evidence = (
                 "displaced",
                 0.0,
@@ -103,5 +103,5 @@ def _within(part: Part, placed: Detection | Rival, start: Start) -> bool:
 
 
 def _uncentre(detection: Detection, parts: dict[str, Part]) -> None:
-    for placed in (detection, *detection.rivals):
+    for placed in detection.placements:
         placed.T_camera_part = placed.T_camera_part @ invert(parts[placed.model].T_part_centred)

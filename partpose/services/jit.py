@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import cv2
 import numba
@@ -16,19 +16,18 @@ R = TypeVar("R")
 FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 
-OPTIONS = {"nogil": True, "fastmath": FAST_MATH, "error_model": "numpy"}
-
-
 def kernel(function: F) -> F:
     """Compile to cached machine code that releases the GIL. Plain threads, unlike numba's own, survive a fork."""
-    compiled: F = numba.njit(cache=True, _nrt=True, forceinline=False, **OPTIONS)(function)
-    return compiled
+    return _compile(function, _nrt=True, forceinline=False)
 
 
 def inner(function: F) -> F:
     """A kernel for the inside of hot loops. It may not allocate, and so need not count references to its arrays."""
-    compiled: F = numba.njit(cache=True, _nrt=False, forceinline=True, **OPTIONS)(function)
-    return compiled
+    return _compile(function, _nrt=False, forceinline=True)
+
+
+def _compile(function: F, **options: Any) -> F:
+    return cast(F, numba.njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy", **options)(function))
 
 
 def thread_count() -> int:

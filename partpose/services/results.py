@@ -69,6 +69,11 @@ class Detection:
     offset_deg: float | None = None
 
     @property
+    def placements(self) -> "list[Detection | Rival]":
+        """Every pose that the part may have: this one, then the rivals."""
+        return [self, *self.rivals]
+
+    @property
     def ambiguous(self) -> bool:
         return self.unconstrained or bool(self.rivals)
 

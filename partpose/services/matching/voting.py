@@ -154,7 +154,7 @@ def _read_peaks(
             top = max(top, best[owner])
         if top >> OWNER_BITS == 0 or found == len(votes):
             return
-        owner, at = top & ((1 << OWNER_BITS) - 1), 0
+        owner, at = int(top & ((1 << OWNER_BITS) - 1)), 0
         first = owner * TURNS
         while cells[first + at] != top >> OWNER_BITS:
             at += 1
@@ -181,7 +181,7 @@ def _read_peaks(
 
 
 @inner
-def _strongest(cells: np.ndarray, owner: int) -> int:
+def _strongest(cells: np.ndarray, owner: int) -> np.int32:
     most = cells[np.uint64(owner * TURNS)]
     for turn in range(TURNS):
         most = max(most, cells[np.uint64(owner * TURNS + turn)])

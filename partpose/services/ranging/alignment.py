@@ -90,7 +90,7 @@ def _blend(axes: np.ndarray, a: float, b: float) -> Vector:
 
 @kernel
 def _flat_outline(patches: Patches, index: int) -> np.ndarray:
-    """(3, 2 BEARINGS), twice round: the rim's x and y in the patch's own axes, and how far it reaches in each bearing."""
+    """(3, 2 BEARINGS), twice round: the rim's x and y in the patch's own axes, and its reach in each bearing."""
     flat, rims, centres, axes = np.zeros((3, 2 * BEARINGS), np.float32), patches.rims, patches.centres, patches.axes
     for k in range(2 * BEARINGS):
         for i in range(3):

@@ -35,7 +35,7 @@ class Candidate:
 
 
 def examine(scan: Scan, surroundings: Surroundings, model: RangeModel, T_camera_part: np.ndarray) -> Candidate:
-    counts = tally(scan, model.shape, T_camera_part)
+    counts = tally(scan, model.shape_in(scan), T_camera_part)
     shares = glance(scan, model.template, T_camera_part[None], *FULL_GLANCE)[0]
     found, runs_on, missing = shares[2:].tolist()
     states = counts.states.tolist()

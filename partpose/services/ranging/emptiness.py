@@ -33,7 +33,7 @@ def outcome_without_parts(scan: Scan, models: Sequence[RangeModel], roi: Box | N
         m.diameter for m in models
     ):
         return "no_match"
-    gaps = np.float32(looked & (scan.cells == 0))
+    gaps = (looked & (scan.cells == 0)).astype(np.float32)
     for side, fill in {(max(2, round(m.silhouette[0] / scan.cell_mm)), round(m.silhouette[1], 1)) for m in models}:
         if cv2.blur(gaps, (side, side), borderType=cv2.BORDER_CONSTANT).max() > GAP_FILL * fill:
             return "no_match"

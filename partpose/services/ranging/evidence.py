@@ -95,7 +95,7 @@ def draw(shape: Shape, T: np.ndarray, lens: Lens, bounds: tuple[int, int, int, i
         np.full((bottom - top, right - left), np.inf, np.float32),
         np.full((bottom - top, right - left), -1, np.int32),
     )
-    rasterise(placed, facing[:count], (lens[0], lens[1], lens[2] - left, lens[3] - top), np.int64(0), depth, drawn)
+    rasterise(placed, facing[:count], (lens[0], lens[1], lens[2] - left, lens[3] - top), 0, depth, drawn)
     return Drawing(left, top, depth, drawn, numbers)
 
 
@@ -122,8 +122,8 @@ def compare(
 ) -> tuple[np.ndarray, np.ndarray]:
     """`judge_pixel` for a whole drawing against an image of depths. What lies beyond the image is hidden."""
     states, gaps = np.zeros(drawing.depth.shape, np.uint8), np.zeros(drawing.depth.shape, np.float32)
-    for y in range(states.shape[0]):
-        for x in range(states.shape[1]):
+    for y in range(drawing.depth.shape[0]):
+        for x in range(drawing.depth.shape[1]):
             u, v = x + drawing.left, y + drawing.top
             z = measured[v, u] if 0 <= u < measured.shape[1] and 0 <= v < measured.shape[0] else 1e-6
             states[y, x], gaps[y, x] = judge_pixel(shape, T, drawing, lens, x, y, z, close)

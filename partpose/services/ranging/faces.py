@@ -13,7 +13,7 @@ MOST_FACES = 32  # the largest ones; a region that matches a smaller one fixes a
 SMALLEST_FACE = 0.004  # of the diameter squared
 THICKNESS = 0.008  # of the diameter: how far a triangle may lie from its face's plane
 AGREEMENT = math.cos(math.radians(18))
-MOST_BEND = math.radians(5)  # a patch whose normals fan out more than this is a strip of a curved surface
+MOST_BEND = math.radians(4)  # a patch whose normals fan out more than this is a strip of a curved surface
 
 
 def shared_edges(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partpose.services.matching.sameness import distinct
 from partpose.services.ranging.alignment import align_cliques, align_outlines
 from partpose.services.ranging.model import RangeModel
 from partpose.services.ranging.planar import MOST_REGIONS, match_regions
-from partpose.services.ranging.pool import SAME_PLACE, Pool, Proposals
+from partpose.services.ranging.pool import CLOSE_BEHIND, SAME_PLACE, Pool, Proposals
 from partpose.services.ranging.refinement import glance, promise
 from partpose.services.ranging.regions import Patches
 from partpose.services.ranging.scan import FREE
@@ -18,6 +17,8 @@ CLIQUE_PROMISE = 0.4  # a pose that a glance contradicts is not refined
 PARTIAL_PROMISE = 0.25
 SMALLEST_PARTIAL = 0.15  # of the diameter: the root of the area of a partly hidden region worth aligning
 WAVES = 3
+FLAT = 0.12  # a normal spread below this is mostly one plane
+CHALLENGE_SLACK = 0.1  # of promise, that an unrefined pose may yet make up
 
 
 class Lead(NamedTuple):
@@ -49,6 +50,34 @@ def match_faces(pool: Pool) -> None:
             leads += _leads(pool, model, poses, seeds[observed[left][alone, None]], PARTIAL_PROMISE)
     _follow(pool, leads)
     pool.stats["verifications"] = pool.stats["refined"]
+    pool.flat = patches, seeds, matches
+
+
+def challenge_flat_finds(pool: Pool) -> None:
+    """Where a found part shows little but one plane, try every other way of laying a face on that plane."""
+    if pool.flat is None:
+        return
+    (patches, seeds, matches), scan, owners = pool.flat, pool.setting.scan, np.full(pool.labels.size, -1, np.int32)
+    flat = [candidate for candidate in pool.sure if candidate.evidence["normal_spread"] < FLAT]
+    for number, candidate in enumerate(flat):
+        owners[candidate.tally.matched] = number
+    numbers, largest = np.unique(owners[seeds], return_index=True)
+    holders = {region: flat[number] for number, region in zip(numbers, largest, strict=True) if number >= 0}
+    bars = np.full(len(seeds), np.inf)
+    for region, holder in holders.items():
+        bars[region] = (
+            CLOSE_BEHIND * promise(glance(scan, holder.model.template, holder.T_camera_part[None], *GLANCE))[0]
+        )
+    proposals = []
+    for model, observed, faces, _ in matches:
+        held = np.isfinite(bars[observed])
+        if held.any():
+            poses, alone = align_outlines(observed[held], faces[held], patches, model.faces, model.diameter, False)
+            regions = observed[held][alone]
+            close = promise(glance(scan, model.template, poses, *GLANCE)) > bars[regions] - CHALLENGE_SLACK
+            close[close] = pool.untried(model, poses[close], 2 * SAME_PLACE)
+            proposals.append(Proposals(model, poses[close], seeds[regions[close]]))
+    pool.weigh(proposals, "faces", {int(seeds[region]): holder.promise for region, holder in holders.items()})
 
 
 def _leads(pool: Pool, model: RangeModel, poses: np.ndarray, cells: np.ndarray, least: float) -> list[Lead]:
@@ -56,7 +85,7 @@ def _leads(pool: Pool, model: RangeModel, poses: np.ndarray, cells: np.ndarray, 
     promises = promise(glance(pool.scan, model.template, poses, *GLANCE))
     order = np.argsort(-promises.round(1), kind="stable")
     order = order[promises[order] > least]
-    order = order[distinct(model.probes, poses[order], np.zeros((0, 4, 4)), 2 * SAME_PLACE * model.diameter)]
+    order = order[pool.untried(model, poses[order], 2 * SAME_PLACE)]
     return [Lead(promises[i], model, poses[i], cells[i].tolist()) for i in order]
 
 

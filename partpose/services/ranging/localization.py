@@ -4,11 +4,12 @@ import numpy as np
 
 from partpose.services.geometry.poses import angle_between, pose, turn
 from partpose.services.ranging.candidate import Candidate, examine
+from partpose.services.ranging.contest import settle
 from partpose.services.ranging.evidence import THROUGH, UNMEASURED, tally
 from partpose.services.ranging.model import RangeModel
 from partpose.services.ranging.refinement import CLOSE, FULL_GLANCE, WIDE, glance, promise, refine
 from partpose.services.ranging.setting import Setting
-from partpose.services.ranging.verdicts import report, settle
+from partpose.services.ranging.verdicts import report
 from partpose.services.results import ACCEPT_SCORE, LIST_SCORE, Detection, Rival
 
 NEAR_SHIFT = 0.3  # of the diameter
@@ -34,7 +35,7 @@ def localize_one(setting: Setting, model: RangeModel, start: np.ndarray) -> Dete
                 best.score = min(best.score, 1 - winner.score)
             rivals = [Rival(model.name, winner.T_camera_part, winner.score)]
     detection = report(scan, best, rivals)
-    states = tally(scan, model.shape, start).states
+    states = tally(scan, model.shape_in(scan), start).states
     detection.vacancy = float(states[THROUGH] / max(states[UNMEASURED:].sum(), 1))
     return detection
 

@@ -35,7 +35,7 @@ def merge_regions(index: np.ndarray, sums: np.ndarray, noise: tuple[float, float
 
 
 @kernel
-def _root(roots: np.ndarray, region: int) -> int:
+def _root(roots: np.ndarray, region: int) -> np.int64:
     at = np.int64(region)
     while roots[at] != at:
         at = roots[at]

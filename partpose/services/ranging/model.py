@@ -23,10 +23,13 @@ from partpose.services.ranging.faces import find_faces
 from partpose.services.ranging.priors import Priors, describe_priors, learn_priors
 from partpose.services.ranging.regions import Patches
 from partpose.services.ranging.sampling import DIFFERENT
+from partpose.services.ranging.scan import Scan
 from partpose.services.ranging.sensor_model import TRAINING_VIEWS, Experience, simulate
 from partpose.services.ranging.template import VIEWS, Template, make_template
 
 LIGHT_TRIANGLES = 8000
+CRUDE_TRIANGLES = 1500
+CRUDE_NOISE = 0.0035  # of the diameter: the tolerance is then several times the crude mesh's error
 STEP = 1 / 20  # of the diameter: the spacing of voting samples
 REACH = 0.62  # of the diameter: partners further off are mostly other things
 MOST_REFERENCES = 1200
@@ -38,6 +41,7 @@ EDGE_SIGHTINGS = 0.03  # the share of views in which an edge must turn up at the
 class RangeModel:
     part: Part  # centred
     light: Mesh
+    crude: Mesh
     template: Template
     faces: Patches
     priors: Priors
@@ -56,19 +60,22 @@ class RangeModel:
     def probes(self) -> Probes:
         return make_probes(self.part)
 
-    @cached_property
-    def shape(self) -> Shape:
-        return Shape(self.light.vertices, self.light.faces, self.light.normals, self.diameter)
+    def shape_in(self, scan: Scan) -> Shape:
+        """The mesh to draw over a scan. Noise hides the detail that makes drawing slow."""
+        mesh = self.crude if scan.noise[0] > CRUDE_NOISE * self.diameter else self.light
+        return Shape(mesh.vertices, mesh.faces, mesh.normals, self.diameter)
 
     @cached_property
     def silhouette(self) -> tuple[float, float]:
         """As the part is typically seen: its least width, and the most it fills of a square that wide."""
         camera, rows = Camera.centred(97, 97, 48 * 20), []
         for direction in view_directions(15):
-            covered = np.uint8(render(camera, [(self.light, view_pose(direction, 20 * self.diameter))])[1] >= 0)
+            covered = (render(camera, [(self.light, view_pose(direction, 20 * self.diameter))])[1] >= 0).astype(
+                np.uint8
+            )
             if covered.any():
                 width = round(min(cv2.minAreaRect(cv2.findNonZero(covered))[1])) + 1
-                rows.append((width, cv2.blur(np.float32(covered), (width, width)).max()))
+                rows.append((width, cv2.blur(covered.astype(np.float32), (width, width)).max()))
         width, fill = np.median(rows, axis=0).tolist()
         return width * self.diameter / 48, fill
 
@@ -88,17 +95,21 @@ class RangeModel:
             f"{group}.{name}": array for group in _GROUPS for name, array in getattr(self, group)._asdict().items()
         }
         del arrays["template.lookup"]
-        return {"vertices": self.light.vertices, "triangles": self.light.faces, **arrays}
+        for name in _MESHES:
+            arrays |= {f"{name}.vertices": getattr(self, name).vertices, f"{name}.faces": getattr(self, name).faces}
+        return arrays
 
     @classmethod
     def from_arrays(cls, part: Part, arrays: dict[str, np.ndarray]) -> "RangeModel":
         # Kernels are compiled for arrays that are contiguous and writeable.
-        arrays = {name: np.require(array, requirements="CWA") for name, array in arrays.items()}
+        arrays = {name: np.require(array, requirements=["C", "W", "A"]) for name, array in arrays.items()}
         arrays["template.lookup"] = view_lookup(VIEWS)
         groups = {group: kind(*(arrays[f"{group}.{name}"] for name in kind._fields)) for group, kind in _GROUPS.items()}
-        return cls(part, Mesh(arrays["vertices"], arrays["triangles"]), **groups)
+        light, crude = (Mesh(arrays[f"{name}.vertices"], arrays[f"{name}.faces"]) for name in _MESHES)
+        return cls(part, light, crude, **groups)
 
 
+_MESHES = "light", "crude"
 _GROUPS: dict[str, Any] = {"template": Template, "faces": Patches, "priors": Priors, "table": Table, "solid": Solid}
 
 
@@ -110,9 +121,8 @@ def train(part: Part, profile: SensorProfile | None = None) -> RangeModel:
     faces, face_of = find_faces(light, diameter)
     experiences = simulate(light, face_of, diameter, STEP * diameter, profile or SensorProfile())
     priors = learn_priors([experience.sighting for experience in experiences], len(faces.centres), diameter)
-    return RangeModel(
-        part, light, template, faces, priors, _learn_table(part, template, seen, experiences), make_solid(light)
-    )
+    table = _learn_table(part, template, seen, experiences)
+    return RangeModel(part, light, lighter(light, CRUDE_TRIANGLES), template, faces, priors, table, make_solid(light))
 
 
 def _learn_table(part: Part, template: Template, seen: np.ndarray, experiences: list[Experience]) -> Table:
@@ -143,7 +153,7 @@ def _learn_table(part: Part, template: Template, seen: np.ndarray, experiences: 
         np.concatenate(
             [normals[surface], sums[:, 3:6] / np.linalg.norm(sums[:, 3:6], axis=1)[:, None]], dtype=np.float32
         ),
-        np.repeat(np.uint8([SURFACE, EDGE]), [len(surface), len(edges)]),
+        np.repeat(np.array([SURFACE, EDGE], np.uint8), [len(surface), len(edges)]),
     )
     anchors = Samples(points[references], normals[references], np.zeros(len(references), np.uint8))
     partners_seen = np.concatenate([seen[surface], edges_seen[edges]])

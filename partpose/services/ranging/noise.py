@@ -1,6 +1,5 @@
 """The depth noise, measured from the scan itself."""
 
-import os
 from functools import cache
 
 import numpy as np
@@ -27,7 +26,7 @@ def measure_noise(depth: np.ndarray, focal: float, distance: float) -> float:
     Real sensors smooth their depth, so wide patches tell the truth, unless the scene itself is all bumps.
     """
     wide = _stray(depth, focal, distance, max(2, round(min(depth.shape) / WIDE_PATCHES / TAPS)))
-    return min(wide, MOST_SMOOTHING * _stray(depth, focal, distance, 2)) * float(os.environ.get("NP", 1))
+    return min(wide, MOST_SMOOTHING * _stray(depth, focal, distance, 2))
 
 
 def _stray(depth: np.ndarray, focal: float, distance: float, stride: int) -> float:

@@ -82,7 +82,7 @@ def find_edge(
         inside, outside = at - stride, at
     else:
         empty = sight == BEHIND
-        while sight == BEHIND or sight == NOTHING:
+        while sight in (BEHIND, NOTHING):
             at -= stride
             if at < -(STRIDES + 0.6) * stride:
                 return MISSING if empty and sight == BEHIND else UNKNOWN, 0.0, arm, out

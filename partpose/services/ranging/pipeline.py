@@ -8,7 +8,7 @@ from partpose.services.geometry.poses import invert
 from partpose.services.jit import parallel
 from partpose.services.observations import RangeData
 from partpose.services.ranging.emptiness import outcome_without_parts
-from partpose.services.ranging.flat_search import match_faces
+from partpose.services.ranging.flat_search import challenge_flat_finds, match_faces
 from partpose.services.ranging.localization import localize_one
 from partpose.services.ranging.model import RangeModel
 from partpose.services.ranging.pool import Pool
@@ -18,7 +18,7 @@ from partpose.services.ranging.vote_search import challenge, vote_on_the_rest
 from partpose.services.results import LIST_SCORE, Detection, Findings, Outcome, Search, Start
 from partpose.services.stopwatch import Stopwatch
 
-SOURCES = match_faces, vote_on_the_rest, challenge
+SOURCES = match_faces, vote_on_the_rest, challenge_flat_finds, challenge
 
 
 def recognise(data: RangeData, models: Sequence[RangeModel], search: Search) -> Findings:

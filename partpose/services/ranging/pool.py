@@ -10,7 +10,9 @@ from partpose.services.jit import parallel, thread_count
 from partpose.services.matching.sameness import distinct
 from partpose.services.ranging.candidate import Candidate, examine
 from partpose.services.ranging.model import RangeModel
+from partpose.services.ranging.planar import Matches
 from partpose.services.ranging.refinement import CLOSE, ROUGH, glance, promise, refine
+from partpose.services.ranging.regions import Patches
 from partpose.services.ranging.scan import EXPLAINED, FREE, Scan
 from partpose.services.ranging.setting import Setting
 from partpose.services.results import ACCEPT_SCORE, Search
@@ -19,7 +21,11 @@ SAME_PLACE = 0.04  # of the diameter: poses closer than this are one, and a robo
 GLANCE = 96, 48, 0.004  # surface points, outline points, and the slack after rough refinement, in diameters
 WORTH_A_LOOK = 0.06  # the promise of a part that is nine tenths hidden
 CLOSE_BEHIND = 0.85  # of the best promise at a seed: such a pose may be the better one, or a rival
+NOISE_PROMISE = 14.0  # times the noise in diameters: about what a lump of clutter gets
+PLAUSIBLE = 0.2
+OUTDONE = 0.75  # of the promise of the last plausible candidate that fills a count
 LOOKS_PER_SEED = 3
+NO_POSES = np.zeros((0, 4, 4))
 FUNNEL = "regions", "possible_matches", "hypotheses", "matches_on", "cliques", "verifications", "references", "refined"
 SHARED = 0.25  # of the smaller one's data: two parts cannot both explain so much of it
 
@@ -40,12 +46,21 @@ class Pool:
         self.candidates: list[Candidate] = []
         self.sure: list[Candidate] = []
         self.labels = self.scan.labels.ravel()
+        self.flat: tuple[Patches, np.ndarray, list[Matches]] | None = None  # regions, a cell of each, and their matches
+        self.spoken_for = np.zeros(
+            len(self.labels), bool
+        )  # cells of plausible candidates: not worth the closest references
+        self._promises: dict[str, list[float]] = {}  # of those candidates
         self._tried: dict[str, np.ndarray] = {}
 
     def wanted(self) -> list[RangeModel]:
         """The models of which more may be found."""
         counts, found = self.search.counts, Counter(candidate.model.name for candidate in self.sure)
         return [model for model in self.setting.models if counts is None or found[model.name] < counts[model.name]]
+
+    def short(self, model: RangeModel) -> bool:
+        """Whether a model lacks even plausible candidates for its count."""
+        return self.search.counts is None or len(self._promises.get(model.name, [])) < self.search.counts[model.name]
 
     def weigh(self, proposals: Sequence[Proposals], source: str, to_beat: dict[int, float] | None = None) -> None:
         """Refine all proposals roughly, then examine the most promising at each seed.
@@ -64,9 +79,11 @@ class Pool:
         self.stats["refined"] += len(poses)
         order = np.argsort(-promises, kind="stable")
         queues: dict[int, list[int]] = {}
-        bests = dict(to_beat or {})
-        for index in order[promises[order] > WORTH_A_LOOK].tolist():
-            if promises[index] > CLOSE_BEHIND * bests.setdefault(seeds[index], promises[index]):
+        bests, bars = dict(to_beat or {}), {batch.model: self._bar(batch.model) for batch in proposals}
+        for index in order[promises[order] > 0].tolist():
+            if promises[index] > bars[models[index]] and promises[index] > CLOSE_BEHIND * bests.setdefault(
+                seeds[index], promises[index]
+            ):
                 queues.setdefault(seeds[index], []).append(index)
         for _ in range(LOOKS_PER_SEED):
             turn = []
@@ -85,18 +102,30 @@ class Pool:
         if not self.setting.surroundings.holds(candidate.T_camera_part[:3, 3]) or not len(candidate.tally.matched):
             return
         self.candidates.append(candidate)
+        cells = candidate.tally.explained
+        if candidate.score >= PLAUSIBLE and np.mean(self.spoken_for[candidate.tally.matched]) < SHARED:
+            self.spoken_for[cells] = True
+            self._promises.setdefault(candidate.model.name, []).append(candidate.promise)
         if candidate.score >= ACCEPT_SCORE and np.mean(self.labels[candidate.tally.matched] == EXPLAINED) < SHARED:
             self.sure.append(candidate)
-            cells = candidate.tally.explained
             self.labels[cells[self.labels[cells] == FREE]] = EXPLAINED
+
+    def _bar(self, model: RangeModel) -> float:
+        """The promise below which a pose is not examined. Noise lends promise to anything, and a count may be met."""
+        bar = max(WORTH_A_LOOK, NOISE_PROMISE * self.scan.noise[0] / model.diameter)
+        count, held = (self.search.counts or {}).get(model.name, 0), self._promises.get(model.name, [])
+        return max(bar, OUTDONE * sorted(held)[-count]) if 0 < count <= len(held) else bar
+
+    def untried(self, model: RangeModel, poses: np.ndarray, within: float = SAME_PLACE) -> np.ndarray:
+        """Which of (N, 4, 4) poses lie apart, by so many diameters, from all that were examined and from each other."""
+        return distinct(model.probes, poses, self._tried.get(model.name, NO_POSES), within * model.diameter)
 
     def _is_new(self, model: RangeModel, T_camera_part: np.ndarray) -> bool:
         """Whether no pose was examined at this place before. From now on one was."""
-        tried = self._tried.get(model.name, np.zeros((0, 4, 4)))
-        new = distinct(model.probes, T_camera_part[None], tried, SAME_PLACE * model.diameter)[0]
+        new = bool(self.untried(model, T_camera_part[None])[0])
         if new:
-            self._tried[model.name] = np.concatenate([tried, T_camera_part[None]])
-        return bool(new)
+            self._tried[model.name] = np.concatenate([self._tried.get(model.name, NO_POSES), T_camera_part[None]])
+        return new
 
     def _close(self, scan: Scan, model: RangeModel, T_camera_part: np.ndarray) -> Candidate:
         refine(scan, model.template, T_camera_part[None], CLOSE)

@@ -60,7 +60,11 @@ def learn_priors(sightings: list[Sighting], faces: int, diameter: float) -> Prio
     densities[:, :, 0] = 0
     views = max(len(sightings), 1)
     return Priors(
-        sizes[:, 0].sum(axis=1) / views, densities, np.float32(together / views), _smooth(angles), _smooth(distances)
+        sizes[:, 0].sum(axis=1) / views,
+        densities,
+        (together / views).astype(np.float32),
+        _smooth(angles),
+        _smooth(distances),
     )
 
 

@@ -27,7 +27,7 @@ class Patches(NamedTuple):
 
 
 class Regions(NamedTuple):
-    index: np.ndarray  # (h, w) int32: each cell's region, or a negative number
+    owners: np.ndarray  # (h, w) int32: each cell's region, or a negative number
     patches: Patches
     cells: np.ndarray  # (R,) how many each has
     seeds: np.ndarray  # (R,) int64 a cell of each, as a flat index
@@ -46,7 +46,7 @@ def segment(scan: Scan) -> Regions:
 
 
 def describe_patches(sums: np.ndarray, points: np.ndarray, owners: np.ndarray, outward: np.ndarray) -> Patches:
-    """Patches from their (R, 4, 4) integrals of (1, x, y, z) times itself, and (N, 3) border points with their owners."""
+    """From (R, 4, 4) integrals of (1, x, y, z) times itself, and (N, 3) border points with their owners."""
     areas = sums[:, 0, 0]
     centres = sums[:, 0, 1:] / areas[:, None]
     moments, vectors = np.linalg.eigh(sums[:, 1:, 1:] / areas[:, None, None] - centres[:, :, None] * centres[:, None])
@@ -79,7 +79,7 @@ def _grow(scan: Scan, smallest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray
                     smooth[v0 - far, u0] & smooth[v0 + far, u0] & smooth[v0, u0 - far] & smooth[v0, u0 + far]
                 ):
                     continue
-                nx, ny, nz = np.float64(normals[seed, 0]), np.float64(normals[seed, 1]), np.float64(normals[seed, 2])
+                nx, ny, nz = 1.0 * normals[seed, 0], 1.0 * normals[seed, 1], 1.0 * normals[seed, 2]
                 offset = (nx * xs[u0] + ny * ys[v0] + nz) * cells[seed]
                 fit[:] = 0
                 queue[0, 0], queue[0, 1], index[seed] = u0, v0, found

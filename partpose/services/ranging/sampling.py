@@ -21,7 +21,7 @@ def sample_scan(scan: Scan, wanted: np.ndarray, step: float) -> tuple[Samples, n
     found = [_surface(scan, wanted, max(1, round(step / scan.cell_mm / 2))), _edges(scan, wanted)]
     kept = [spread(points, directions, step, DIFFERENT) for points, directions, _ in found]
     points, directions, cells = (np.concatenate([found[0][i][kept[0]], found[1][i][kept[1]]]) for i in range(3))
-    return Samples(points, directions, np.repeat(np.uint8([SURFACE, EDGE]), [len(k) for k in kept])), cells
+    return Samples(points, directions, np.repeat(np.array([SURFACE, EDGE], np.uint8), [len(k) for k in kept])), cells
 
 
 @kernel

@@ -1,6 +1,7 @@
 """A range scan as the engine reads it: the depth image, and a coarser grid of points with normals."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -77,7 +78,7 @@ def make_scan(image: DepthImage, smallest_mm: float, noise_mm: float | None = No
     normals, smooth, labels = np.zeros((*shape, 3), np.float32), np.zeros(shape, bool), np.zeros(shape, np.uint8)
     scan = Scan(depth, (fx, fy, cx, cy), noise, stride, window, cell_lens, cells, normals, smooth, labels)
     cuts = np.linspace(0, shape[0], (thread_count() if threaded else 1) + 1).astype(int).tolist()
-    bands = list(zip(cuts[:-1], cuts[1:], strict=True))
+    bands = list(pairwise(cuts))
     parallel(lambda band: _reduce(scan, *band), bands)
     _fill_specks(cells, fx / stride)
     parallel(lambda band: _fit_planes(scan, planes, *band), bands)

@@ -33,12 +33,15 @@ KNEE = 0.04  # of the largest value: right and wrong poses part ways at small sh
 
 
 def inputs(evidence: Mapping[str, float]) -> np.ndarray:
-    return np.log1p(np.clip(np.array([evidence[name] for name in SIGNS]) / LARGEST, 0, 1) / KNEE)
+    return np.log1p(np.minimum([max(evidence[name], 0) for name in SIGNS], LARGEST) / (KNEE * LARGEST))
 
 
 def log_odds(rows: np.ndarray, hidden: np.ndarray, output: np.ndarray) -> np.ndarray:
-    """For (..., I) inputs, by (I + 1, H) and (H + 1,) weights whose last rows are the biases."""
-    return np.tanh(rows @ hidden[:-1] + hidden[-1]) @ output[:-1] + output[-1]
+    """For (..., I) inputs, by (I + 1, H) and (H + 1,) weights whose last rows are the biases.
+
+    Each hidden unit is a demand. Meeting one well earns nothing more, and failing it costs without limit.
+    """
+    return output[-1] - np.logaddexp(0, -(rows @ hidden[:-1] + hidden[-1])) @ output[:-1]
 
 
 def score(evidence: Mapping[str, float]) -> float:

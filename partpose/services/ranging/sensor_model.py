@@ -57,9 +57,9 @@ def simulate(
         regions = segment(scan)
         middle, (height, width) = scan.stride // 2, scan.cells.shape
         triangles = triangles[middle :: scan.stride, middle :: scan.stride][:height, :width]
-        inside = regions.index >= 0
+        inside = regions.owners >= 0
         shared = np.zeros((len(regions.cells), face_of.max() + 2), int)
-        np.add.at(shared, (regions.index[inside], face_of[triangles[inside]] + 1), 1)
+        np.add.at(shared, (regions.owners[inside], face_of[triangles[inside]] + 1), 1)
         faces = shared.argmax(axis=1) - 1
         known = (faces >= 0) & (shared.max(axis=1) > ON_FACE * regions.cells)
         samples, _ = sample_scan(scan, triangles >= 0, step / 2)

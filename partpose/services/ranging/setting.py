@@ -31,7 +31,7 @@ class Setting:
 
     def to_data_frame(self, detection: Detection) -> Detection:
         """Move a detection from the frame of the gridded image to that of the data as it came."""
-        for placed in (detection, *detection.rivals):
+        for placed in detection.placements:
             placed.T_camera_part = self.T_data_image @ placed.T_camera_part
         axes = np.kron(np.eye(2), self.T_data_image[:3, :3])
         detection.covariance = axes @ detection.covariance @ axes.T
@@ -61,7 +61,7 @@ def _has_surface(depth: np.ndarray) -> bool:
         return False
     if np.mean(depth[::16, ::16] > 0) > 0.5:
         return True
-    return bool(cv2.blur(np.float32(depth > 0), (7, 7), borderType=cv2.BORDER_CONSTANT).max() > 0.6)
+    return bool(cv2.blur((depth > 0).astype(np.float32), (7, 7), borderType=cv2.BORDER_CONSTANT).max() > 0.6)
 
 
 def _in_scale(image: DepthImage, models: Sequence[RangeModel]) -> list[RangeModel]:

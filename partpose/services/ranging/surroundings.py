@@ -50,7 +50,7 @@ def survey(scan: Scan, regions: Regions, largest_mm: float, roi: Box | None) -> 
     large = large[~_may_be_parts(scan, regions, large, largest_mm)]
     background = np.zeros(len(regions.cells) + 2, np.uint8)
     background[large] = BACKGROUND
-    np.take(background, regions.index, out=scan.labels)
+    np.take(background, regions.owners, out=scan.labels)
     fx, fy, cx, cy = scan.cell_lens
     walls: list[np.ndarray] = []
     extents, inside = np.zeros_like(scan.labels), np.zeros_like(scan.labels)
@@ -82,7 +82,7 @@ def _may_be_parts(scan: Scan, regions: Regions, large: np.ndarray, largest_mm: f
     planes[large[compact]] = np.column_stack([normals, np.sum(normals * regions.patches.centres[large], axis=1)])[
         compact
     ]
-    drops = _drop_shares(scan, regions.index, planes)[large]
+    drops = _drop_shares(scan, regions.owners, planes)[large]
     return compact & (drops > np.where(normals @ normals[0] > 0.95, RAISED_LEVEL, RAISED_TILTED))
 
 

@@ -42,7 +42,7 @@ def make_template(mesh: Mesh, light: Mesh, diameter: float) -> tuple[Template, n
     points, faces = mesh.sample(6 * SURFACE_POINTS)
     features = np.hstack([points, mesh.normals[faces] * NORMAL_WEIGHT * diameter])
     order = furthest_first(np.ascontiguousarray(features.T, np.float32), SURFACE_POINTS)
-    points, normals = np.float32(points[order]), np.float32(mesh.normals[faces[order]])
+    points, normals = points[order].astype(np.float32), mesh.normals[faces[order]].astype(np.float32)
     ends, sides = shared_edges(light)
     side = int(2.1 * np.linalg.norm(light.vertices, axis=1).max() / diameter * VIEW_PIXELS) + 12
     camera = Camera.centred(side, side, VIEW_PIXELS * VIEW_DISTANCE)
@@ -80,7 +80,7 @@ def furthest_first(columns: np.ndarray, count: int) -> np.ndarray:
             nearest[i] = gaps[i] if gaps[i] < nearest[i] else nearest[i]
         best = 0
         for i in range(len(gaps)):
-            best = max(best, np.int64(bits[i]) << 24 | i)
+            best = max(best, bits[i] * (1 << 24) + i)
         order[rank] = best & 0xFFFFFF
     return order
 
@@ -108,7 +108,7 @@ def _outline(
     depth: np.ndarray,
     drawn: np.ndarray,
 ) -> np.ndarray:
-    """(N, 3, 3) rows as in Template, in mm: points where a well-facing triangle meets one that is not, with a drop beyond.
+    """(N, 3, 3) rows as in Template, in mm: where a well-facing triangle meets one that is not, with a drop beyond.
 
     The tangent runs so that its cross product with the view ray points out of the part. Where the surface inside is
     flat up to the edge, its plane is given.

@@ -18,6 +18,7 @@ from partpose.services.ranging.surroundings import WIDEST_ROW
 SIZE_CLASS = 2.4  # parts within this ratio of size share their samples
 WIDEST_SPACING = 0.45  # of the diameter, between references: coarse first, as most parts fall to their first vote
 CLOSEST_SPACING = 0.11  # a part that is nine tenths hidden still gets one
+CLOSE_SPACING = 0.2  # from here on, references are only for what not even a plausible candidate explains
 SPACING_RATIO = 0.55
 TRIES_PER_REGION = 3
 NOISIEST = 0.022  # of the diameter: beyond the depth where the noise is this large, any lump fits a part
@@ -47,13 +48,15 @@ def vote_on_the_rest(pool: Pool) -> None:
         fitting = np.append(regions.patches.sizes[:, 3] < WIDEST_ROW * largest, [True, True])
         furthest = scan.noise[1] * math.sqrt(max(NOISIEST * largest / scan.noise[0], 1.5))
         samples, cells = sample_scan(
-            scan, (scan.labels == FREE) & fitting[regions.index] & (scan.cells < furthest), STEP * smallest
+            scan, (scan.labels == FREE) & fitting[regions.owners] & (scan.cells < furthest), STEP * smallest
         )
-        homes = regions.index.ravel()[cells]
+        homes = regions.owners.ravel()[cells]
         used, spacing = np.zeros(len(cells), bool), WIDEST_SPACING * largest
         while spacing > CLOSEST_SPACING * smallest:
-            models = [model for model in group if spacing > CLOSEST_SPACING * model.diameter]
-            waiting = _references(samples, pool.labels[cells] == FREE, used, homes, spacing)
+            close = spacing < CLOSE_SPACING * largest
+            models = [m for m in group if spacing > CLOSEST_SPACING * m.diameter and (pool.short(m) or not close)]
+            worth = (pool.labels[cells] == FREE) & ~(pool.spoken_for[cells] & close)
+            waiting = _references(samples, worth, used, homes, spacing)
             while used.sum() < MOST_REFERENCES and not pool.search.expired():
                 free, wanted = pool.labels[cells] == FREE, [model for model in pool.wanted() if model in models]
                 waiting = waiting[free[waiting] & ~used[waiting]]
@@ -130,7 +133,7 @@ def cast_votes(
     kept = (promises > PEAK_PROMISE) & (ranks.reshape(promises.shape) < POSES_PER_REFERENCE)
     return [
         Proposals(models[m], poses[:, m][kept[:, m]], seeds[np.nonzero(kept[:, m])[0]])
-        for m in np.flatnonzero(kept.any(axis=(0, 2)))
+        for m in np.flatnonzero(kept.any(axis=(0, 2))).tolist()
     ]
 
 
