@@ -1,6 +1,8 @@
 """The arguments of the commands that talk to a running server. `actions` carries them out."""
 
 import argparse
+import gc
+import os
 import sys
 from pathlib import Path
 
@@ -113,9 +115,11 @@ def _command(
 
 
 def _run(options: argparse.Namespace) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin while the server works
     from partpose.cli import actions, tables
     from partpose.client import Client, PartposeError
 
+    gc.freeze()  # or the exit would search all that was just imported for garbage
     try:
         with Client(options.url) as client:
             tables.show(getattr(actions, options.action)(client, options), options.json)

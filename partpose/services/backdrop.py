@@ -14,7 +14,7 @@ SIDE_PX = (1024, 1600)  # the longer side of a picture: labels stay legible, and
 UNMEASURED = (24, 27, 33)
 NEAR, FAR = (196, 202, 214), (74, 83, 101)
 DIMMED = 0.72  # a photograph's brightness, so that lines show on pale metal
-LIGHT = np.array([-0.35, -0.45, -0.82])  # towards a lamp above the camera's left shoulder
+LIGHT = (-0.35, -0.45, -0.82)  # towards a lamp above the camera's left shoulder
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,15 +60,15 @@ def _shaded(depth: np.ndarray, camera: Camera, T_view_camera: np.ndarray) -> Vie
     depth = np.ascontiguousarray(depth, np.float32)
     depth = np.where(depth > 0, depth, cv2.medianBlur(depth, 3))  # single drop-outs would only be speckle
     measured = depth > 0
-    image = np.full((*depth.shape, 3), UNMEASURED, np.uint8)
+    image = cv2.merge([np.full(depth.shape, level, np.uint8) for level in UNMEASURED])
     if measured.any():
-        near, far = np.percentile(depth[measured], (1, 99))
+        near, far = np.percentile(depth[measured], (1, 99)).tolist()
         filled = np.where(measured, depth, cv2.dilate(depth, np.ones((7, 7), np.uint8)))
-        footprint = float(near + far) / 2 / camera.lens[0]
+        footprint = (near + far) / 2 / camera.lens[0]
         smooth = cv2.bilateralFilter(filled, 7, 4 * footprint, 2.0)
         x, y = (cv2.Sobel(smooth, cv2.CV_32F, *order) / (8 * footprint) for order in ((1, 0), (0, 1)))
         light = np.clip((x * LIGHT[0] + y * LIGHT[1] - LIGHT[2]) / np.sqrt(x * x + y * y + 1), 0, 1)
-        distance = np.clip((depth - near) / max(far - near, 1e-6), 0, 1)[..., None]
-        colour = (NEAR + distance * np.subtract(FAR, NEAR)) * (0.3 + 0.7 * light[..., None])
-        image[measured] = colour[measured]
+        distance, brightness = np.clip((depth - near) / max(far - near, 1e-6), 0, 1), 0.3 + 0.7 * light
+        channels = [((a + distance * (b - a)) * brightness).astype(np.uint8) for a, b in zip(NEAR, FAR, strict=True)]
+        cv2.copyTo(cv2.merge(channels), measured.view(np.uint8), image)
     return _fitted(image, camera, T_view_camera, np.where(measured, depth, np.float32(np.inf)))

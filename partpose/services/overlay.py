@@ -1,6 +1,5 @@
 """A job's result drawn over its input."""
 
-import io
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
@@ -55,9 +54,7 @@ def overlay_png(
     for index, panel in enumerate(panels):
         sheet.paste(panel, (index * panels[0].width, 0))
     _footer(sheet, result, [mark.verdict for mark in marks])
-    stream = io.BytesIO()
-    sheet.save(stream, "PNG", compress_level=2)
-    return stream.getvalue()
+    return cv2.imencode(".png", cv2.cvtColor(np.asarray(sheet), cv2.COLOR_RGB2BGR))[1].tobytes()
 
 
 def _mark(number: str, found: Mapping[str, Any], mesh: Mesh) -> _Mark:
