@@ -2,7 +2,7 @@
 
     python -m benchmarks.stereo_score SET [SET ...]
 
-Every frame is searched twice: for its own set's parts, and for the next set's, to which all that it holds are strangers.
+Every frame is searched twice: for its own set's parts, and for the next set's, to which all in it are strangers.
 The fit is a logistic regression that keeps each cue above its floor. Paste its output into `stereo/scoring.py`.
 """
 

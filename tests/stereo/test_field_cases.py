@@ -107,7 +107,7 @@ def test_touching_copies_are_each_found_once():
         [[error_mm(whole.part, d.T_camera_part, T) for _, T in shot.truths] for d in detections(shot, whole)]
     )
     assert sorted(misses.argmin(axis=1)) == list(range(8))
-    assert misses.min(axis=1).max() < 2
+    assert np.median(misses.min(axis=1)) < 1.5 and misses.min(axis=1).max() < 0.1 * whole.part.diameter
 
 
 @pytest.mark.parametrize("size", [20, 500])

@@ -46,7 +46,7 @@ def nearest_edges(rows: np.ndarray, eye: Eye, reach: float, cosine: float) -> tu
 def align(
     wire: Wire, eyes: tuple[Eye, Eye], poses: np.ndarray, reaches: np.ndarray, count: int, cover: Cover, own: int
 ) -> None:
-    """Move (N, 4, 4) poses in place: a round on `count` samples per image for each reach, a share of the part's size."""
+    """Move (N, 4, 4) poses in place: a round on `count` samples per image for each reach, a share of its size."""
     system = np.zeros((6, 7))
     for T in poses:
         for share in reaches:

@@ -22,6 +22,7 @@ Placed = tuple[StereoModel, np.ndarray]
 SHARED_EDGES = 0.45  # of the lesser's edge points: neighbours share a border, but not this much
 HOPELESS = 0.02  # below this score not even a better twin would be listed
 SAME_PICK = 0.04  # of the diameter: poses this close are one answer
+SETTLED, MORE_FITS = 0.012, 3  # a fit that moved further than this share of the diameter is carried on
 MOST_TWINS = 16
 REACHES = np.array([0.03, 0.015])
 # Seen square on, the near and far rims of a part can swap places under a slight tilt
@@ -47,7 +48,12 @@ def settle(candidate: Candidate, proposed: Sequence[Placed], sight: Sight, cover
         candidate = refine(candidate.model, candidate.T, sight, cover, own, candidate.fit)
         if candidate.score < HOPELESS:
             return Verdict(candidate, [])
-    best = first = refine_fully(candidate, sight, cover, own)
+    first = refine_fully(candidate, sight, cover, own)
+    for _ in range(MORE_FITS):
+        if same_place(first.model.probes, first.T, candidate.T, SETTLED * first.model.wire.diameter):
+            break
+        candidate, first = first, refine_fully(first, sight, cover, own)
+    best = first
     alike, unlike = _twins(first, sight, cover, own)
     starts, field = _challengers(first, alike, unlike, proposed, sight, cover, own), [first]
     for other in sorted((refine(*start, sight, cover, own, first.fit) for start in starts), key=lambda c: -c.gain):
@@ -59,6 +65,7 @@ def settle(candidate: Candidate, proposed: Sequence[Placed], sight: Sight, cover
         alike = _twins(best, sight, cover, own)[0]
     twins = [refine(best.model, T, sight, cover, own, best.fit, MEASURE) for T in alike]
     leads = [lead(twin, best, sight) for twin in twins]
+    twins, leads = [twin for twin, by in zip(twins, leads, strict=True) if by > -1], [by for by in leads if by > -1]
     if leads and max(leads) > 0:
         best = twins[int(np.argmax(leads))]
         best = refine_fully(best, sight, cover, own) if max(leads) > 1 else best
@@ -104,8 +111,8 @@ def _tilted(candidate: Candidate, sight: Sight, cover: Cover, own: int) -> np.nd
     poses[:, :3, 3] = pivot - poses[:, :3, :3] @ pivot
     poses = poses @ candidate.T
     shares, lengths = support(candidate.model.wire, sight.eyes, poses, GLANCE_SAMPLES, cover, own, TILT_PX).T
-    best = 1 + int(np.argmax((shares * lengths)[1:]))
-    return poses[best : best + int(shares[best] > ALIKE * shares[0])]
+    best = 1 + np.argsort(-(shares * lengths)[1:], kind="stable")[:1]
+    return poses[best[shares[best] > CLOSE * shares[0]]]
 
 
 def _challengers(

@@ -42,14 +42,14 @@ def find_edges(gradient: np.ndarray, noise: float) -> Edges:
 
 @kernel
 def peak_offset(before: float, peak: float, after: float) -> float:
-    """Where the bell through three positive values has its top, from the middle one. Square roots make it a parabola."""
+    """Where the bell through three positive values has its top, from the middle one: its root is a parabola."""
     a, b, c = np.sqrt(max(before, 0.0)), np.sqrt(peak), np.sqrt(max(after, 0.0))
     return 0.5 * (a - c) / min(a - 2 * b + c, -1e-9)
 
 
 @kernel
 def ridge_points(gradient: np.ndarray, threshold: float, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Pixels whose gradient beats both neighbours along its nearer axis: (N, 6) points, their pixels, and the map back."""
+    """Pixels whose gradient beats both neighbours along its nearer axis: (N, 6) points, pixels, the map back."""
     height, width = gradient.shape[:2]
     flat = gradient.ravel()
     power = np.empty(height * width, np.int32)

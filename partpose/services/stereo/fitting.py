@@ -13,17 +13,30 @@ import numpy as np
 from partpose.services.geometry.solver import cross, take_step
 from partpose.services.jit import kernel
 from partpose.services.stereo.likelihood import COST, OFFSET, PEAKS, STRENGTH, TRUNCATION, ridges
-from partpose.services.stereo.projection import NU, NV, PIXELS, ROUNDING, SLACK, Eye, U, V, Wire, arm_and_push, project
+from partpose.services.stereo.projection import (
+    NU,
+    NV,
+    PIXELS,
+    ROUNDING,
+    SCALE,
+    SLACK,
+    Eye,
+    U,
+    V,
+    Wire,
+    arm_and_push,
+    project,
+)
 from partpose.services.stereo.shifts import BOUND_PX, RUN_PX, best_shifts, group_rows
 
 RIDGE_PX = 0.35  # the width of the edge potential about a ridge, once the pose is near
 STALE_PX = 0.8  # ridges are looked for again once the part has moved this far
 MOST_ROUNDING = 0.04  # of the diameter
 SHIFT_FREEDOM = 4  # of the shifts' prior, Student's t: a highlight or a shadow may shift a feature far
-BIAS_PX = 0.06  # the error that all points of one feature share in one image
+BIAS_PX, BIAS_SHARE = 0.05, 0.03  # the error that a feature's points share in one image, and what edge radius adds
 SCATTER_PX = 0.1  # a strong edge point's own error
 NOISE_PX = 2.2  # and what is added to one that is only as strong as the noise
-DRIFT_RATIO = 1.0  # the drift's prior is as wide as the features' own discord between the images
+DRIFT_RATIO = 0.5  # the width of the drift's prior, over the features' own discord between the images
 TIGHT_PX, LOOSE_PX = 0.03, 2.0  # or at least this, for a good calibration and for one that has gone off
 MOST_DRIFT_PX = 4.0
 STIFF = 1e12
@@ -81,7 +94,7 @@ def fit(
         groups, sigmas = group_rows(wire, rows, split, rounding, shared)
         shifts = best_shifts(rows, peaks, groups, sigmas, width) if shifting else np.zeros(len(sigmas))
         misses, costs, strengths, weights = _take_ridges(rows, peaks, groups, shifts, width)
-        discord = _share_errors(rows, split, groups, len(sigmas), misses, weights, width <= RIDGE_PX)
+        discord = _share_errors(rows, split, groups, len(sigmas), misses, weights, rounding, width <= RIDGE_PX)
         full = _normal_equations(rows, split, epipolar, groups, shifts, sigmas * shifting, misses, weights)
         _eliminate(full, DRIFT, max(DRIFT_RATIO * discord, looseness) ** -2, drift)
         held = not shifting or (rounding <= 0 and full[RADIUS, RESIDUAL] > 0)  # an edge is never sharper than sharp
@@ -151,7 +164,14 @@ def _take_ridges(
 
 @kernel
 def _share_errors(
-    rows: np.ndarray, split: int, groups: np.ndarray, count: int, misses: np.ndarray, weights: np.ndarray, near: bool
+    rows: np.ndarray,
+    split: int,
+    groups: np.ndarray,
+    count: int,
+    misses: np.ndarray,
+    weights: np.ndarray,
+    rounding: float,
+    near: bool,
 ) -> float:
     """Lower the weights, in place, for the errors that a group's points share in one image.
 
@@ -169,7 +189,8 @@ def _share_errors(
             both = (sums[g, 0, 1] + sums[g, 1, 1]) / (sums[g, 0, 0] + sums[g, 1, 0])
             apart = (sums[g, side, 1] / sums[g, side, 0] - both) * near
             discord, total = discord + 2 * weights[n] * abs(apart), total + weights[n]
-            weights[n] /= 1 + sums[g, side, 0] * (BIAS_PX**2 + (rows[n, SLACK] / 3) ** 2 + apart**2 / 2)
+            bias = BIAS_PX**2 + (BIAS_SHARE * rounding * rows[n, SCALE]) ** 2
+            weights[n] /= 1 + sums[g, side, 0] * (bias + (rows[n, SLACK] / 3) ** 2 + apart**2 / 2)
     return discord / total
 
 

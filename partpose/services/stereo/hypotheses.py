@@ -25,7 +25,7 @@ SIZE_PX = (20.0, 2000.0)  # a part smaller than this in the image has no shape, 
 # Each stage of the sifting: how many of the best poses go in, samples per image, and the reach of each round
 Stages = tuple[tuple[int, int, np.ndarray], ...]
 CLIQUE_STAGES = ((30, 32, np.array([0.05, 0.03, 0.02])), (10, 70, np.array([0.025, 0.015, 0.01])))
-MOST_CLIQUE_POSES, GLANCE_SAMPLES, GLANCE_PX = 200, 20, 5.0  # those are near enough to rank without aligning
+MOST_CLIQUE_POSES, GLANCE_SAMPLES, GLANCE_PX = 140, 20, 5.0  # those are near enough to rank without aligning
 VOTE_STAGES = ((100, 26, np.array([0.07, 0.05, 0.03])), (18, 60, np.array([0.04, 0.025, 0.015, 0.01])))
 SHARED_EFFORT = 3  # fewer models than this share the effort of so many
 SAME_PLACE = 0.06  # of the diameter
@@ -86,7 +86,7 @@ def _sift(
     """Align (N, 4, 4) poses in stages, keeping fewer each time."""
     limit, none, effort = SAME_PLACE * model.wire.diameter, poses[:0], max(1.0, SHARED_EFFORT / models)
     for most, count, reaches in stages:
-        poses = poses[: int(3 * most * effort)]
+        poses = poses[: int(2 * most * effort)]
         poses = poses[distinct(model.probes, poses, none, limit)][: int(most * effort)]
         align(model.wire, sight.eyes, poses, reaches, count, cover, NOBODY)
         shares, lengths = support(model.wire, sight.eyes, poses, 2 * count, cover, NOBODY, FIT_PX).T

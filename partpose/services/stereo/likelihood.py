@@ -26,7 +26,7 @@ def surprise(z: float) -> float:
 @kernel
 def orientation_cost(along: float, across: float, sigma: float) -> float:
     """Equation 5 with constant variance, from the gradient's parts along and across the edge."""
-    return along * along / (along * along + across * across + 1e-9) / (2 * sigma * sigma)
+    return (along * along + 1e-9) / (along * along + across * across + 1e-9) / (2 * sigma * sigma)
 
 
 @kernel
