@@ -66,7 +66,7 @@ def test_a_large_image_is_reduced_with_its_camera(monkeypatch):
 def test_the_runs_chosen_are_the_best_of_all(seed):
     rng, count = np.random.default_rng(seed), 6
     points = np.tile(np.float32([0, 0, 1, 0]), (2 * count, 1))
-    left = epipolar.Rectified(points, np.zeros((2 * count, 4), np.uint8), np.int32([0, 2 * count]))
+    left = epipolar.Rectified(points, np.zeros((2 * count, 4), np.uint8), np.array([0, 2 * count]))
     disparities = np.float32(np.tile([20, 40], count) + rng.normal(0, 0.8, 2 * count))
     gains, allowed = np.float32(rng.uniform(-0.9, 4, 2 * count)), 2 * epipolar.SLOPE + 0.4
 

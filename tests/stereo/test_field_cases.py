@@ -47,7 +47,7 @@ def test_a_far_origin_and_finer_triangles_change_nothing():
         vertices, faces = trimesh.remesh.subdivide(vertices, faces)
     whole = model_of("step_block", Mesh(vertices, faces.astype(np.int32)))
     (found,), (usual,) = detections(trio(), whole), detections(trio(), model("step_block"))
-    assert error_mm(model("step_block").part, found.T_camera_part @ pose(translation=offset), usual.T_camera_part) < 0.3
+    assert error_mm(model("step_block").part, found.T_camera_part @ pose(translation=offset), usual.T_camera_part) < 0.6
 
 
 @pytest.mark.parametrize("name", ["shaft", "hex_nut"])

@@ -19,7 +19,7 @@ CLAIMED_WORTH = 0.25  # parts that touch share an edge
 @kernel
 def nearest_edges(rows: np.ndarray, eye: Eye, reach: float, cosine: float) -> tuple[np.ndarray, np.ndarray]:
     """For each row the nearest like edge point across it, or -1, and how far along its normal that lies."""
-    index, points, (height, width) = eye.index.ravel(), eye.points, eye.index.shape
+    index, points, (height, width) = eye.numbers.ravel(), eye.points, eye.numbers.shape
     found, offsets = np.full(len(rows), -1, np.int32), np.zeros(len(rows), np.float32)
     for n in range(len(rows)):
         if rows[n, PIXELS] == 0:

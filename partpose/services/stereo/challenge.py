@@ -27,7 +27,7 @@ MOST_TWINS = 16
 REACHES = np.array([0.03, 0.015])
 # Seen square on, the near and far rims of a part can swap places under a slight tilt
 TILTS = np.array(
-    [turn((size * np.cos(way), size * np.sin(way), 0)) for size in (0.09, 0.19) for way in np.arange(8) * np.pi / 4]
+    [turn(size * np.array([np.cos(way), np.sin(way), 0])) for size in (0.09, 0.19) for way in np.arange(8) * np.pi / 4]
 )
 TILT_PX = 3.0
 GLANCE_SAMPLES, LOOK_SAMPLES = 40, 160
@@ -125,7 +125,8 @@ def _challengers(
     own: int,
 ) -> list[Placed]:
     """The best supported poses that are neither the candidate's nor one of its `alike` twins."""
-    T, by_model = candidate.T, defaultdict(list)
+    T = candidate.T
+    by_model: dict[StereoModel, list[np.ndarray]] = defaultdict(list)
     align(candidate.model.wire, sight.eyes, unlike, REACHES, GLANCE_SAMPLES, cover, own)
     by_model[candidate.model] += [*unlike, *_tilted(candidate, sight, cover, own)]
     for model, other in proposed:

@@ -22,7 +22,7 @@ class Edges(NamedTuple):
         np.ndarray
     )  # (N, 6) float32: x, y, the gradient's unit direction its length over the noise, and 0 to 1 for sharp
     chains: np.ndarray  # (C + 1,) where each chain starts
-    index: np.ndarray  # (H, W) uint16: one more than the number of the point in each pixel, or 0
+    numbers: np.ndarray  # (H, W) uint16: one more than the number of the point in each pixel, or 0
 
 
 def find_edges(gradient: np.ndarray, noise: float) -> Edges:
@@ -104,7 +104,7 @@ def link(
                 ahead[first], ahead_cost[first] = second, cost
             if cost < behind_cost[second]:
                 behind[second], behind_cost[second] = first, cost
-    order, chains = np.empty(count, np.int32), np.zeros(count // SHORTEST_CHAIN + 2, np.int32)
+    order, chains = np.empty(count, np.int32), np.zeros(count // SHORTEST_CHAIN + 2, np.int64)
     used, found = np.zeros(count, np.bool_), 0
     for loops in range(2):
         for start in range(count):

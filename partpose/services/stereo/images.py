@@ -76,7 +76,8 @@ def _lens(
 ) -> tuple[Camera, tuple[np.ndarray, ...], np.ndarray]:
     """The ideal camera, the maps that fill its image (none if it is the real one), and where they are valid."""
     K, D = np.reshape(matrix, (3, 3)), np.array(distortion)
-    ideal, inside = Camera(width, height, K), np.ones((height, width), np.uint8)
+    ideal = Camera(width, height, K)
+    inside: np.ndarray = np.ones((height, width), np.uint8)
     maps: tuple[np.ndarray, ...] = ()
     if D.any():
         size = np.array([width, height])

@@ -11,9 +11,9 @@ from partpose.services.jit import parallel
 from partpose.services.matching.sameness import distinct, same_place
 from partpose.services.results import Search
 from partpose.services.stereo.alignment import FIT_PX, align, support
-from partpose.services.stereo.camera_fit import allow_for_drift
 from partpose.services.stereo.candidates import Candidate, believe, refine, refine_fully
 from partpose.services.stereo.challenge import Verdict, same_pick, settle, share_edges
+from partpose.services.stereo.drift import allow_for_drift
 from partpose.services.stereo.evidence import EXCUSE
 from partpose.services.stereo.model import StereoModel
 from partpose.services.stereo.scene import Sight

@@ -13,13 +13,14 @@ MOST_MIRRORS = 3
 
 
 def find_mirrors(mesh: Mesh, points: np.ndarray, diameter: float) -> np.ndarray:
-    """(K, 4, 4) reflections of a part with (N, 3) edge points. None if the part is its own mirror image."""
+    """(K, 4, 4) reflections of a part with (N, 3) edge points. There are none if the part is its own mirror image."""
     if not len(points):
         return np.zeros((0, 4, 4))
     normals = mesh.normals * np.where(mesh.normals @ (0.53, 0.61, 0.59) < 0, -1, 1)[:, None]
     _, firsts, facing = np.unique(normals.round(2) + 0.0, axis=0, return_index=True, return_inverse=True)
     largest = firsts[np.argsort(-np.bincount(facing.ravel(), mesh.areas), kind="stable")[:FACE_PLANES]]
-    tree, probes, found = cKDTree(points), points[:: len(points) // 1000 + 1], []
+    tree, probes = cKDTree(points), points[:: len(points) // 1000 + 1]
+    found: list[tuple[float, np.ndarray]] = []
     for normal in (*normals[largest], *np.linalg.eigh(np.cov(points.T, bias=True))[1].T):
         heights = mesh.vertices @ normal
         mirror = pose(np.eye(3) - 2 * np.outer(normal, normal), normal * (heights.min() + heights.max()))

@@ -115,7 +115,7 @@ def _vote_table(part: Part, wire: Wire) -> voting.Table:
     order = np.argsort(wire.samples[:, BEND] > 0, kind="stable")
     order = order[often[order] > 0]
     points = np.repeat(wire.samples[order, POINT : POINT + 3], 2, axis=0)
-    tangents = np.stack([wire.samples[order, TANGENT : TANGENT + 3]] * 2, axis=1) * np.float32([[1], [-1]])
+    tangents = np.stack([wire.samples[order, TANGENT : TANGENT + 3]] * 2, axis=1) * np.array([[1], [-1]], np.float32)
     tangents = tangents.reshape(-1, 3)
     spacing = VOTE_STEP * part.diameter
     while True:

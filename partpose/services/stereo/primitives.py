@@ -107,7 +107,7 @@ def _planes(left: Rectified, disparity: np.ndarray) -> tuple[np.ndarray, np.ndar
     points, planes = left.points, np.full((len(disparity), 3), np.nan)
     ends, lines = np.empty((len(disparity) // (SHORTEST_LINE - 1) + 1, 2), np.int64), 0
     for chain in range(len(left.chains) - 1):
-        start, stop = np.int64(left.chains[chain]), np.int64(left.chains[chain + 1])
+        start, stop = int(left.chains[chain]), int(left.chains[chain + 1])
         first = start
         while first < stop - 1:
             last = _straight_end(points, first, min(stop, first + 400))
@@ -179,7 +179,7 @@ def _circles(left: Rectified, disparity: np.ndarray, planes: np.ndarray, focal: 
     """(C, 8) circles through the smooth stretches that turn far enough. Their points take the circle's plane."""
     points, circles, count = left.points, np.empty((len(disparity) // SHORTEST_LINE + 1, 8)), 0
     for chain in range(len(left.chains) - 1):
-        first, stop, turned = np.int64(left.chains[chain]), np.int64(left.chains[chain + 1]), 0.0
+        first, stop, turned = int(left.chains[chain]), int(left.chains[chain + 1]), 0.0
         for i in range(first + 1, stop):
             back = max(i - 4, first)
             corner = points[i, NX] * points[back, NX] + points[i, NY] * points[back, NY] < CORNER_COSINE

@@ -46,7 +46,7 @@ class Eye(NamedTuple):
     noise: float
     turn_sigma: float  # radians: how far a true edge's direction strays, kappa times delta in the paper
     points: np.ndarray  # edge points
-    index: np.ndarray  # which of them lies in each pixel
+    numbers: np.ndarray  # which of them lies in each pixel
 
 
 @kernel
@@ -121,7 +121,7 @@ def project(wire: Wire, chosen: np.ndarray, eye: Eye, T_left_part: np.ndarray, r
     blunt = rounding >= 0
     rows = np.empty((len(chosen), COLUMNS), np.float32)
     for n in range(len(chosen)):
-        i = np.int64(chosen[n])
+        i = int(np.int64(chosen[n]))
         p, a, b = vector(samples, i, POINT), vector(samples, i, NORMAL_A), vector(samples, i, NORMAL_B)
         ray, bend, feature = (p[0] - ex, p[1] - ey, p[2] - ez), samples[i, BEND], int(samples[i, FEATURE])
         m = cross(vector(samples, i, TANGENT), ray)  # across the edge, square to the line of sight

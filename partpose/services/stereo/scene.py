@@ -69,7 +69,7 @@ def _eye(image: Image, T_eye_left: np.ndarray, midpoint: np.ndarray) -> Eye:
         image.noise,
         sigma,
         edges.points,
-        edges.index,
+        edges.numbers,
     )
 
 

@@ -14,24 +14,25 @@ CUES = {
     "length": (4.0, 4.00),
     "missing_outline": (-1.0, -1.00),
     "missing_inside": (-1.0, -1.00),
-    "excused": (-0.5, -15.44),
-    "features_found": (1.0, 15.32),
-    "weakest_way": (1.0, 8.83),
+    "excused": (-0.5, -12.07),
+    "features_found": (1.0, 12.82),
+    "weakest_way": (1.0, 10.58),
     "weaker_image": (1.0, 1.00),
     "strain": (-1.0, -1.00),
-    "scatter": (-1.0, -1.00),
-    "on_surface": (-3.0, -6.69),
+    "scatter": (-1.0, -2.90),
+    "on_surface": (-3.0, -5.56),
     "behind": (-6.0, -6.00),
     "unplaced": (-2.0, -2.00),
-    "overrun": (-4.0, -6.16),
+    "overrun": (-4.0, -4.66),
     "borrowed": (-2.0, -2.00),
     "in_view": (1.5, 1.50),
     "clutter": (-12.0, -12.00),
     "patterned": (2.5, 2.50),
-    "constant": (0.0, -14.78),
+    "constant": (0.0, -14.18),
 }
 WEIGHTS = np.array([weight for _, weight in CUES.values()])
-STRAIN_WORTH = 0.15
+# In the gain, against a pixel of edge found: edges fail to show, and shadows add some, so neither counts in full
+MISSING_WORTH, STRAY_WORTH, BORROWED_WORTH, STRAIN_WORTH = 0.65, 0.6, 0.5, 0.15
 AMPLE_PX = 900.0  # less edge than this turns up by chance in clutter, the more so the less it is
 PAD_PX = 50.0  # added to every length that others are measured against: a few pixels prove nothing
 
@@ -99,6 +100,6 @@ class Evidence:
     def gain(self) -> float:
         """Pixels of edge that it explains, less those that speak against it: what decides between two that conflict."""
         own, strays = self.own, self.strays
-        lacking = 0.7 * own.missing_outline + 0.6 * own.missing_inside
-        found = own.found - self.strain - 0.5 * strays.borrowed + self.printed * strays.on_surface
-        return found - lacking - 0.6 * self.stray - strays.behind - strays.overrun * (not self.printed)
+        lacking = MISSING_WORTH * (own.missing_outline + own.missing_inside) + STRAY_WORTH * self.stray + strays.behind
+        found = own.found - self.strain - BORROWED_WORTH * strays.borrowed
+        return found - lacking + (strays.on_surface if self.printed else -strays.overrun)

@@ -8,9 +8,9 @@ from partpose.services.jit import parallel
 from partpose.services.matching.choice import choose
 from partpose.services.matching.solids import sunk_share
 from partpose.services.results import Search
-from partpose.services.stereo.camera_fit import allow_for_drift
 from partpose.services.stereo.candidates import Candidate, believe
 from partpose.services.stereo.challenge import SHARED_EDGES, Verdict, settle
+from partpose.services.stereo.drift import allow_for_drift
 from partpose.services.stereo.hypotheses import Hypothesis
 from partpose.services.stereo.scene import Sight
 from partpose.services.stereo.stencils import Cover
@@ -29,7 +29,7 @@ def decide(
     for number, candidate in enumerate(chosen, 1):
         if candidate.score >= HIDES:
             believe(candidate, sight, cover, number)
-    proposed = [(other.model, other.T) for other in (*candidates, *passed_over)]
+    proposed = [(c.model, c.T) for c in candidates] + [(h.model, h.T) for h in passed_over]
     centres = np.array([T[:3, 3] for _, T in proposed])
 
     def judge(number: int) -> Verdict | None:

@@ -55,7 +55,7 @@ def draw(vertices: np.ndarray, faces: np.ndarray, eye: Eye, T_left_part: np.ndar
     column, row = int(max(left, 0.0)), int(max(top, 0.0))
     shape = max(int(min(bottom, height)) + 2 - row, 1), max(int(min(right, width)) + 2 - column, 1)
     depth = np.full(shape, np.inf, np.float32)
-    rasterise(placed, faces, (fx, fy, cx - column, cy - row), np.int64(0), depth, np.empty(shape, np.int32))
+    rasterise(placed, faces, (fx, fy, cx - column, cy - row), int(np.int64(0)), depth, np.empty(shape, np.int32))
     return Stencil(depth, column, row)
 
 
@@ -109,7 +109,7 @@ def explained_points(
     seen = in_view(wire, eye, T_left_part)
     rows = project(wire, seen[:EXPLAINING_SAMPLES], eye, T_left_part, rounding)
     hide_rows(rows, cover, side, own, wire.diameter)
-    points, index, (height, width) = eye.points, eye.index, eye.index.shape
+    points, index, (height, width) = eye.points, eye.numbers, eye.numbers.shape
     explained = np.zeros(len(points), np.bool_)
     for n in range(len(rows)):
         if rows[n, PIXELS] == 0:
@@ -118,7 +118,7 @@ def explained_points(
         reach, level = int(BESIDE_PX / max(abs(nu), abs(nv))), abs(nu) > abs(nv)
         for k in range(-reach, reach + 1):
             column, row = int(rows[n, U] + 0.5) + k * level, int(rows[n, V] + 0.5) + k * (not level)
-            j = np.int64(index[min(max(row, 0), height - 1), min(max(column, 0), width - 1)]) - 1
+            j = int(index[min(max(row, 0), height - 1), min(max(column, 0), width - 1)]) - 1
             if j >= 0 and abs(points[j, NX] * nu + points[j, NY] * nv) > BESIDE_COSINE:
                 for i in range(max(j - along, 0), min(j + along + 1, len(points))):
                     if abs(points[i, X] - points[j, X]) + abs(points[i, Y] - points[j, Y]) < 2 * along:
