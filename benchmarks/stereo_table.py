@@ -13,9 +13,10 @@ import numpy as np
 
 from benchmarks.bop import Dataset, Frame, Instance
 from benchmarks.stereo_sets import frame_pair, load_model
+from partpose.services import engine
 from partpose.services.errors import InputError
 from partpose.services.geometry.poses import invert, pose, turn
-from partpose.services.results import ACCEPT_SCORE
+from partpose.services.results import Search, Start
 from partpose.services.stereo import stencils
 from partpose.services.stereo.alignment import align
 from partpose.services.stereo.candidates import FULL, MEASURE, Candidate, refine
@@ -83,7 +84,8 @@ def measure(dataset: Dataset, number: int) -> Iterator[dict[str, float]]:
     confirmed = usable(model, others)
     taught = learn(model, confirmed) if confirmed else model
     for frame, instance in clearest[:VIEWS]:
-        sight, true = look(frame_pair(dataset, frame)), instance.poses[0] @ T_part_centred
+        pair = frame_pair(dataset, frame)
+        sight, true = look(pair), instance.poses[0] @ T_part_centred
         shift, axis = (way / np.linalg.norm(way) for way in rng.normal(size=(2, 3)))
         start = pose(translation=START_MM * shift) @ true @ turn(axis * np.radians(START_DEG))
         fits = {"with": fitted(model, start, sight), "without": fitted(model, start, sight, False)}
@@ -95,7 +97,9 @@ def measure(dataset: Dataset, number: int) -> Iterator[dict[str, float]]:
             tests = check_features(found, sight)
             row |= {f"{name} points": tests.points.sum(), f"{name} verified": 100 * tests.verified}
             row[f"{name} error"] = dataset.parts[number].mssd(found.T @ invert(T_part_centred), instance.poses[0])
-            row[f"{name} accepted"] = found.score >= ACCEPT_SCORE
+        starts = [Start(whole.part.name, found.T @ invert(T_part_centred)) for found in fits.values()]
+        for name, sent in zip(fits, starts, strict=True):
+            row[f"{name} present"] = engine.verify(pair, [whole], [sent], Search()).detections[0].state == "present"
         yield row
 
 
@@ -111,11 +115,11 @@ def main() -> None:
             print(f"| {number} | {view} | {row['with points']} | {shares[0]:.1f}% | {shares[1]:.1f}% |", end="")
             print(f" {shares[0] - shares[1]:.1f} |")
     column = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    print("\n| Pose | Points verified | Median error | Score passes |\n|---|---|---|---|")
+    print("\n| Pose | Points verified | Median error | Verification says `present` |\n|---|---|---|---|")
     labels = {"with": "Fitted with shifts", "without": "Fitted without", "learned": "With shifts, after learning"}
     for name, label in (labels | dict(zip(OFFSETS, OFFSETS, strict=True))).items():
         print(f"| {label} | {column[f'{name} verified'].mean():.1f}% |", end="")
-        print(f" {np.median(column[f'{name} error']):.2f} mm | {column[f'{name} accepted'].sum()} of {len(rows)} |")
+        print(f" {np.median(column[f'{name} error']):.2f} mm | {column[f'{name} present'].sum()} of {len(rows)} |")
     print(
         f"\nThe wireframes cover {column['covered'].sum() / column['edges'].sum():.1%} of the edges seen on the parts."
     )
