@@ -69,7 +69,7 @@ class Site:
         ask = partial(self.client.recognise, path, database=DATABASE, **sensor)
         ask()
         jobs, row = self._measure("recognition", ask, REPEATS)
-        decoding = float(np.median([job.result.json["timings_ms"]["decode"] for job in jobs]))
+        decoding = float(np.median([job.result.timings_ms["decode"] for job in jobs]))
         accepted, in_sight = len(jobs[-1].result.accepted), sum(name in self.parts for name in shot.in_sight)
         found = {"Accepted": accepted, "Half visible or more": in_sight}
         return found | {"Decoding, ms": decoding, "Without decoding, ms": row["Time, ms"] - decoding} | row

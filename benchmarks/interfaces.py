@@ -4,7 +4,8 @@
 
 It starts all that it needs on loopback, and needs curl, Chromium, Postgres and Redis. The scan and the pair are
 simulated: 0.8 megapixels, six parts, three models. A figure is the milliseconds that a user waits, as the median of
-three calls (one for upload and training). In brackets is what remains once the worker's own run is taken off.
+three calls (one for upload and training). In brackets is what remains once the worker's own run is taken off,
+so for an overlay it includes the drawing.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.interface_users import KINDS, RANGE_SENSOR, CommandLine, Console, Curl, Python, Question, run, timed
-from benchmarks.load_setup import PARTS, Caller, Installation, full_scan
+from benchmarks.load_setup import Caller, Installation, full_scan, full_scene
 from benchmarks.markdown import print_table
 from partpose.client import Client
 from partpose.client.uploads import to_json
@@ -30,12 +31,13 @@ from tests.harness import partpose
 from tests.server.bench import png
 
 DEPLOYMENTS = {"embedded": "Embedded", "celery": "Postgres and Celery"}
-REPEATS, OVERHEAD_JOBS = 3, 30
+REPEATS, JOBS_PER_START = 3, 20
+VISION_STAGES = ("decode", "engine", "picks")
 STEREO_SENSOR, STEREO_CAMERA = "pair", stereo_camera.StereoCamera()
 
 
 def write_questions(folder: Path) -> dict[str, Question]:
-    scene, T_camera_world = scenes.on_table([(name, samples.sample(name)) for name in PARTS * 2]), scenes.overhead()
+    scene, T_camera_world = full_scene(), scenes.overhead()
     pair = stereo_camera.photograph(STEREO_CAMERA, scene, T_camera_world)
     images = {"scan": full_scan(), "left": png(pair.left), "right": png(pair.right)}
     for name, image in images.items():
@@ -60,14 +62,17 @@ def start_up(site: Installation) -> dict[str, float]:
     """A start after the first, so with compiled kernels and stored models."""
     server, ready_ms = timed(site.start)
     caller = Caller(server)
-    calls = [caller.recognise() for _ in range(OVERHEAD_JOBS)]
+    jobs, waits = zip(*(caller.recognise() for _ in range(JOBS_PER_START)), strict=True)
     site.stop()
+    runs = [job["timings_ms"]["run"] for job in jobs]
+    vision = [sum(job["result"]["timings_ms"][stage] for stage in VISION_STAGES) for job in jobs]
     return {
         "Ready": ready_ms,
-        "First job": calls[0][1],
-        "Tenth job": calls[9][1],
-        "HTTP, storage and queue": float(np.median([ms - job["timings_ms"]["run"] for job, ms in calls])),
-        "`partpose --help`": float(np.median([run(*partpose("--help"))[1] for _ in range(REPEATS)])),
+        "First job": waits[0],
+        "Tenth job": waits[9],
+        "A job less the worker's run": np.median(np.subtract(waits, runs)),
+        "A job less decoding, engine and picks": np.median(np.subtract(waits, vision)),
+        "`partpose --help`": run(*partpose("--help"))[1],
     }
 
 
@@ -107,8 +112,10 @@ def main() -> None:
             with ExitStack() as stack:
                 (folder := Path(scratch, name)).mkdir()
                 site = Installation(folder, name == "celery", stack)
-                starts.append({"Deployment": DEPLOYMENTS[name]} | start_up(site))
-                rows = list(features(site.start(tuple(QUEUES)).url, Browser(driver), questions, mesh))
+                tries = [start_up(site) for _ in range(REPEATS)]
+                medians = {figure: np.median([each[figure] for each in tries]) for figure in tries[0]}
+                starts.append({"Deployment": DEPLOYMENTS[name]} | medians)
+                rows = list(features(site.start(QUEUES).url, Browser(driver), questions, mesh))
                 print_table(f"{DEPLOYMENTS[name]}, ms (less the worker's run)", rows)
     print_table("Start-up, and the overhead on a 0.8-megapixel job, ms", starts)
 

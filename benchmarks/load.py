@@ -1,4 +1,4 @@
-"""Times the server itself: its overhead, its start, and how it bears load.
+"""Times how the server bears load.
 
     python -m benchmarks.load [--celery] [MEASUREMENT ...]
 
@@ -7,7 +7,6 @@ The scans are simulated.
 """
 
 import argparse
-import subprocess
 import tempfile
 import threading
 import time
@@ -21,45 +20,13 @@ from pathlib import Path
 import numpy as np
 from sqlalchemy import func, insert, select, text
 
-from benchmarks.load_setup import Caller, Installation, full_scan
+from benchmarks.load_setup import Caller, Installation
 from partpose.db import tables
 from partpose.db.store import Store
-from tests.harness import partpose, until
+from tests.harness import until
 
 POLLERS, POLLS_EACH, POLL_EVERY_S = 50, 50, 0.2
 CELLS = 4
-VISION_STAGES = ("decode", "engine", "picks")
-
-
-def overhead(site: Installation) -> str:
-    """A waiting call's time, less decoding, the engine and the picks."""
-    caller = Caller(site.start())
-    calls = [caller.recognise() for _ in range(110)][10:]
-    added = [ms - sum(job["result"]["timings_ms"][stage] for stage in VISION_STAGES) for job, ms in calls]
-    bare = np.median([caller.call("/healthz")[1] for _ in range(100)])
-    return (
-        f"HTTP, storage and queue add {np.median(added):.1f} ms (95th percentile {np.percentile(added, 95):.1f}) to a "
-        f"scan of {len(full_scan()) // 1000} kB, of {np.median([ms for _, ms in calls]):.1f} ms in all; "
-        f"GET /healthz takes {bare:.2f} ms"
-    )
-
-
-def start(site: Installation) -> str:
-    readies, ratios, helps = [], [], []
-    for _ in range(3):
-        began = time.perf_counter()
-        caller = Caller(site.start())
-        readies.append(time.perf_counter() - began)
-        times = [caller.recognise()[1] for _ in range(10)]
-        ratios.append(times[0] / times[9])
-        site.stop()
-        began = time.perf_counter()
-        subprocess.run(partpose("--help"), check=True, capture_output=True)
-        helps.append(time.perf_counter() - began)
-    return (
-        f"ready after {np.median(readies):.1f} s; the first job takes {np.median(ratios):.2f} times the tenth; "
-        f"partpose --help takes {np.median(helps):.2f} s (medians of 3)"
-    )
 
 
 def polls(site: Installation) -> str:
@@ -154,7 +121,7 @@ def _end(job: dict) -> float:
 
 
 def main() -> None:
-    measurements = {each.__name__: each for each in (overhead, start, polls, scaling, memory, history)}
+    measurements = {each.__name__: each for each in (polls, scaling, memory, history)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="MEASUREMENT", help=f"{', '.join(measurements)} (default: all)")
     parser.add_argument("--celery", action="store_true", help="Postgres, Redis and Celery, not the embedded default")

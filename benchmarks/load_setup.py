@@ -1,4 +1,4 @@
-"""An installation on loopback for `benchmarks.load`, and the scans that it is sent."""
+"""An installation on loopback for the server's benchmarks, and the scans that it is sent."""
 
 import http.client
 import json
@@ -22,11 +22,14 @@ PARTS = ("wedge", "bracket", "flange")
 FULL_SENSOR = range_sensor.RangeSensor()
 
 
+def full_scene() -> scenes.Scene:
+    return scenes.on_table([(name, samples.sample(name)) for name in PARTS * 2])
+
+
 @cache
 def full_scan() -> bytes:
     """0.8 megapixels, six parts on a table."""
-    scene = scenes.on_table([(name, samples.sample(name)) for name in PARTS * 2])
-    depth, _ = range_sensor.scan(FULL_SENSOR, scene.placed(scenes.overhead()))
+    depth, _ = range_sensor.scan(FULL_SENSOR, full_scene().placed(scenes.overhead()))
     return bench.png(np.round(depth / 0.1).astype(np.uint16))
 
 

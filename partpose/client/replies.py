@@ -98,6 +98,7 @@ class Result(Reply):
     picks: list[Pick]
     pose_convention: dict[str, Any] | None
     stats: dict[str, float]
+    timings_ms: dict[str, float]
     camera: dict[str, Any] | None  # the refined calibration, if it was asked for
 
     @property
