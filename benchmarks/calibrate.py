@@ -22,10 +22,10 @@ from partpose.services.parts import Part
 from partpose.services.ranging import pipeline, scoring
 from partpose.services.ranging.candidate import Candidate
 from partpose.services.ranging.model import RangeModel, train
-from partpose.services.ranging.pool import Pool
+from partpose.services.ranging.pool import SHARED, Pool
 from partpose.services.ranging.rivalry import lead, make_ring
 from partpose.services.ranging.setting import prepare
-from partpose.services.results import Search
+from partpose.services.results import LIST_SCORE, Search
 
 PARTS = 6
 RIGHT, WRONG = 0.06, 0.1  # of the diameter; a pose between the two teaches nothing
@@ -35,7 +35,7 @@ BANDS = 0, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 1
 
 
 def label(candidate: Candidate, truth: list[tuple[RangeModel, np.ndarray]], pool: Pool) -> bool | None:
-    """None where the score is not what decides: a twin or a rival of the true pose is left to their duel."""
+    """None where the score is not what decides: the true pose outdoes this one, or they are left to a duel."""
     model, T, scan = candidate.model, candidate.T_camera_part, pool.setting.scan
 
     def near(other: Candidate, true: np.ndarray, share: float) -> bool:
@@ -53,6 +53,11 @@ def label(candidate: Candidate, truth: list[tuple[RangeModel, np.ndarray]], pool
         if twin and candidate.evidence["seen_through"] + candidate.evidence["near_misses"] < 0.04:
             return None
         found = [c for c in pool.candidates if c.model is known and near(c, true, RIGHT)]
+        outdone = any(
+            c.gain > candidate.gain and np.isin(candidate.tally.matched, c.tally.matched).mean() > SHARED for c in found
+        )
+        if outdone and candidate.score > LIST_SCORE:  # the lesser ones stay, to teach what wrong poses look like
+            return None
         if (twin or found) and np.linalg.norm(true[:3, 3] - T[:3, 3]) < known.diameter / 2:
             ring = make_ring(scan, known.shape_in(scan), found[0].T_camera_part if found else true)
             if lead(ring, model.shape_in(scan), T) < 1:

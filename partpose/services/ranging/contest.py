@@ -22,6 +22,7 @@ TIE = 0.2  # a smaller lead does not even change which of two rivals is listed
 SUNK_IN_WALL = 4.0  # tolerances
 TWIN_GLANCE = 128, 64, 0.004  # surface points, outline points, slack in diameters
 TWIN_BEHIND = 0.12  # a twin whose promise is this much lower is refuted at a glance
+TIED_SCORE = 0.98  # of its score, for a rival to take its place without a decisive lead
 RIVAL_SCORE = 0.1  # of a part's score
 
 
@@ -52,7 +53,8 @@ def settle(
         rivals.sort(key=lambda rival: rival[0])
         fresh = [r for r in rivals if r[0] < -TIE and not any(_same(r[1], r[2], c, c.T_camera_part) for c in beaten)]
         winner = examine(scan, surroundings, fresh[0][1].model, fresh[0][2]) if fresh else best
-        if winner is best or winner.score < RIVAL_SCORE * best.score or len(beaten) == MOST_UPSETS:
+        needed = (RIVAL_SCORE if fresh and fresh[0][0] <= -1 else TIED_SCORE) * best.score
+        if winner is best or winner.score < needed or len(beaten) == MOST_UPSETS:
             return best, [Rival(kind.model.name, orthonormal(T), min(kind.score, best.score)) for _, kind, T in rivals]
         beaten.append(best)
         winner.source, best = best.source, winner

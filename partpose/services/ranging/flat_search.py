@@ -31,7 +31,7 @@ class Lead(NamedTuple):
 def match_faces(pool: Pool) -> None:
     """Try the MRF's cliques and whole single faces; then, on regions still unexplained, partly hidden faces."""
     regions = pool.setting.regions
-    free = np.flatnonzero(pool.labels[regions.seeds] == FREE)
+    free = np.flatnonzero(pool.sure.labels[regions.seeds] == FREE)
     free = free[np.argsort(-regions.patches.sizes[free, 0], kind="stable")][:MOST_REGIONS]
     patches, seeds = Patches(*(field[free] for field in regions.patches)), regions.seeds[free]
     pool.stats["regions"] = len(free)
@@ -42,9 +42,11 @@ def match_faces(pool: Pool) -> None:
         backers = np.concatenate([observed[cliques[sources]], observed[alone, None].repeat(3, axis=1)])
         leads += _leads(pool, model, np.concatenate([poses, singles]), seeds[backers], CLIQUE_PROMISE)
     _follow(pool, leads)
-    leads, wanted = [], pool.wanted()
+    leads, wanted = [], pool.wanted(pool.sure)
     for model, observed, faces, _ in matches:
-        left = (pool.labels[seeds[observed]] == FREE) & (patches.sizes[observed, 0] > SMALLEST_PARTIAL * model.diameter)
+        left = (pool.sure.labels[seeds[observed]] == FREE) & (
+            patches.sizes[observed, 0] > SMALLEST_PARTIAL * model.diameter
+        )
         if model in wanted and left.any():
             poses, alone = align_outlines(observed[left], faces[left], patches, model.faces, model.diameter, False)
             leads += _leads(pool, model, poses, seeds[observed[left][alone, None]], PARTIAL_PROMISE)
@@ -57,8 +59,8 @@ def challenge_flat_finds(pool: Pool) -> None:
     """Where a found part shows little but one plane, try every other way of laying a face on that plane."""
     if pool.flat is None:
         return
-    (patches, seeds, matches), scan, owners = pool.flat, pool.setting.scan, np.full(pool.labels.size, -1, np.int32)
-    flat = [candidate for candidate in pool.sure if candidate.evidence["normal_spread"] < FLAT]
+    (patches, seeds, matches), scan, owners = pool.flat, pool.setting.scan, np.full(pool.sure.labels.size, -1, np.int32)
+    flat = [candidate for candidate in pool.sure.candidates if candidate.evidence["normal_spread"] < FLAT]
     for number, candidate in enumerate(flat):
         owners[candidate.tally.matched] = number
     numbers, largest = np.unique(owners[seeds], return_index=True)
@@ -77,12 +79,12 @@ def challenge_flat_finds(pool: Pool) -> None:
             close = promise(glance(scan, model.template, poses, *GLANCE)) > bars[regions] - CHALLENGE_SLACK
             close[close] = pool.untried(model, poses[close], 2 * SAME_PLACE)
             proposals.append(Proposals(model, poses[close], seeds[regions[close]]))
-    pool.weigh(proposals, "faces", {int(seeds[region]): holder.promise for region, holder in holders.items()})
+    pool.weigh(scan, proposals, "faces", {int(seeds[region]): holder.promise for region, holder in holders.items()})
 
 
 def _leads(pool: Pool, model: RangeModel, poses: np.ndarray, cells: np.ndarray, least: float) -> list[Lead]:
     """The poses that survive a glance, one for each symmetry class. Their order by energy stands among equals."""
-    promises = promise(glance(pool.scan, model.template, poses, *GLANCE))
+    promises = promise(glance(pool.sure.scan, model.template, poses, *GLANCE))
     order = np.argsort(-promises.round(1), kind="stable")
     order = order[promises[order] > least]
     order = order[pool.untried(model, poses[order], 2 * SAME_PLACE)]
@@ -93,10 +95,10 @@ def _follow(pool: Pool, leads: list[Lead]) -> None:
     """Each region backs one lead at a time, and none once a part explains it."""
     leads = sorted(leads, key=lambda lead: -lead.promise)
     for _ in range(WAVES):
-        wanted, backing, later = pool.wanted(), set[int](), []
+        wanted, backing, later = pool.wanted(pool.sure), set[int](), []
         wave: dict[RangeModel, list[Lead]] = {}
         for lead in leads:
-            if lead.model not in wanted or pool.labels[lead.cells[0]] != FREE:
+            if lead.model not in wanted or pool.sure.labels[lead.cells[0]] != FREE:
                 continue
             if backing.isdisjoint(lead.cells):
                 backing.update(lead.cells)
@@ -109,5 +111,5 @@ def _follow(pool: Pool, leads: list[Lead]) -> None:
             Proposals(model, np.array([lead.T_camera_part for lead in own]), np.array([lead.cells[0] for lead in own]))
             for model, own in wave.items()
         ]
-        pool.weigh(proposals, "faces")
+        pool.weigh(pool.sure.scan, proposals, "faces")
         leads = later

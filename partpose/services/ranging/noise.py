@@ -10,7 +10,8 @@ TAPS = 7  # along the side of a patch
 PATCHES = 16  # along the side of the image
 WIDE_PATCHES = 14  # a wide patch spans the image's height divided by this
 MOST_SMOOTHING = 1.8  # how much noisier than narrow ones wide patches can be by the sensor's doing
-CALM_SHARE = 0.3  # of the patches: the rest may straddle an edge
+CALM_SHARE = 0.12  # of the patches: the rest may straddle an edge
+CALM_BIAS = 1.25  # by which the calmest patches understate the noise
 FLOOR = 0.1  # of a pixel's width: no sensor, and no model, is trusted further
 
 
@@ -54,7 +55,7 @@ def _stray(depth: np.ndarray, focal: float, distance: float, stride: int) -> flo
     slope = np.hypot(terms[:, 1], terms[:, 2]) / (stride * z / focal)
     strays = np.sqrt(((patches - fitted) ** 2).sum(axis=1) / (TAPS * TAPS - 6) / (1 + slope**2))
     strays /= np.clip((z / distance) ** 2, 0.5, 9.0)
-    return max(1.15 * float(np.quantile(strays, CALM_SHARE)), FLOOR * pixel)
+    return max(CALM_BIAS * float(np.quantile(strays, CALM_SHARE)), FLOOR * pixel)
 
 
 @cache

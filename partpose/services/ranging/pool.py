@@ -21,8 +21,8 @@ SAME_PLACE = 0.04  # of the diameter: poses closer than this are one, and a robo
 GLANCE = 96, 48, 0.004  # surface points, outline points, and the slack after rough refinement, in diameters
 WORTH_A_LOOK = 0.06  # the promise of a part that is nine tenths hidden
 CLOSE_BEHIND = 0.85  # of the best promise at a seed: such a pose may be the better one, or a rival
-NOISE_PROMISE = 14.0  # times the noise in diameters: about what a lump of clutter gets
-PLAUSIBLE = 0.2
+NOISE_PROMISE = 12.0  # times the noise in diameters: about what a lump of clutter gets
+PLAUSIBLE = 0.1  # the score at which a candidate's data is left out of the last, closest search
 OUTDONE = 0.75  # of the promise of the last plausible candidate that fills a count
 LOOKS_PER_SEED = 3
 NO_POSES = np.zeros((0, 4, 4))
@@ -38,36 +38,42 @@ class Proposals(NamedTuple):
     seeds: np.ndarray  # (N,) flat cell indices
 
 
+class Claims:
+    """Candidates above a score that share no data, and the scan with their data marked as explained."""
+
+    def __init__(self, scan: Scan, least_score: float) -> None:
+        self.scan, self.least_score = scan._replace(labels=scan.labels.copy()), least_score
+        self.labels = self.scan.labels.ravel()
+        self.candidates: list[Candidate] = []
+
+    def offer(self, candidate: Candidate) -> None:
+        if candidate.score >= self.least_score and np.mean(self.labels[candidate.tally.matched] == EXPLAINED) < SHARED:
+            self.candidates.append(candidate)
+            cells = candidate.tally.explained
+            self.labels[cells[self.labels[cells] == FREE]] = EXPLAINED
+
+
 class Pool:
     def __init__(self, setting: Setting, search: Search) -> None:
         self.setting, self.search = setting, search
-        self.scan = setting.scan._replace(labels=setting.scan.labels.copy())  # the one that shows what is explained
         self.stats: dict[str, int | float] = dict.fromkeys(FUNNEL, 0)
         self.candidates: list[Candidate] = []
-        self.sure: list[Candidate] = []
-        self.labels = self.scan.labels.ravel()
+        self.sure, self.plausible = Claims(setting.scan, ACCEPT_SCORE), Claims(setting.scan, PLAUSIBLE)
         self.flat: tuple[Patches, np.ndarray, list[Matches]] | None = None  # regions, a cell of each, and their matches
-        self.spoken_for = np.zeros(
-            len(self.labels), bool
-        )  # cells of plausible candidates: not worth the closest references
-        self._promises: dict[str, list[float]] = {}  # of those candidates
         self._tried: dict[str, np.ndarray] = {}
 
-    def wanted(self) -> list[RangeModel]:
-        """The models of which more may be found."""
-        counts, found = self.search.counts, Counter(candidate.model.name for candidate in self.sure)
+    def wanted(self, claims: Claims) -> list[RangeModel]:
+        """The models whose counts these claims leave unmet."""
+        counts, found = self.search.counts, Counter(candidate.model.name for candidate in claims.candidates)
         return [model for model in self.setting.models if counts is None or found[model.name] < counts[model.name]]
 
-    def short(self, model: RangeModel) -> bool:
-        """Whether a model lacks even plausible candidates for its count."""
-        return self.search.counts is None or len(self._promises.get(model.name, [])) < self.search.counts[model.name]
+    def weigh(
+        self, scan: Scan, proposals: Sequence[Proposals], source: str, to_beat: dict[int, float] | None = None
+    ) -> None:
+        """Refine all proposals roughly on what `scan` leaves unexplained, then examine the most promising at each seed.
 
-    def weigh(self, proposals: Sequence[Proposals], source: str, to_beat: dict[int, float] | None = None) -> None:
-        """Refine all proposals roughly, then examine the most promising at each seed.
-
-        With `to_beat` they compete for data that is explained already, with this promise at each seed.
+        `to_beat` gives the promise of the candidate that holds each seed already.
         """
-        scan = self.scan if to_beat is None else self.setting.scan
         proposals = [batch for batch in proposals if len(batch.poses)]
         if not proposals:
             return
@@ -76,44 +82,36 @@ class Pool:
         promises = np.concatenate(parallel(lambda piece: _rough(scan, *piece), pieces))
         poses, seeds = np.concatenate([b.poses for b in proposals]), np.concatenate([b.seeds for b in proposals])
         models = [batch.model for batch in proposals for _ in batch.poses]
+        bars = np.repeat([self._bar(batch.model) for batch in proposals], [len(batch.poses) for batch in proposals])
         self.stats["refined"] += len(poses)
-        order = np.argsort(-promises, kind="stable")
+        order, bests = np.argsort(-promises, kind="stable"), dict(to_beat or {})
         queues: dict[int, list[int]] = {}
-        bests, bars = dict(to_beat or {}), {batch.model: self._bar(batch.model) for batch in proposals}
-        for index in order[promises[order] > 0].tolist():
-            if promises[index] > bars[models[index]] and promises[index] > CLOSE_BEHIND * bests.setdefault(
-                seeds[index], promises[index]
-            ):
+        for index in order[promises[order] > bars[order]].tolist():
+            if promises[index] > CLOSE_BEHIND * bests.setdefault(seeds[index], promises[index]):
                 queues.setdefault(seeds[index], []).append(index)
         for _ in range(LOOKS_PER_SEED):
             turn = []
             for seed, queue in queues.items():
-                while queue and (self.labels[seed] == FREE or to_beat):
+                while queue and (to_beat or self.sure.labels[seed] == FREE):
                     index = queue.pop(0)
                     if self._is_new(models[index], poses[index]):
                         turn.append(index)
                         break
             looked = parallel(lambda index: self._close(scan, models[index], poses[index]), turn)
             for candidate in sorted(looked, key=lambda c: -c.gain):
-                candidate.source = source
-                self.add(candidate)
-
-    def add(self, candidate: Candidate) -> None:
-        if not self.setting.surroundings.holds(candidate.T_camera_part[:3, 3]) or not len(candidate.tally.matched):
-            return
-        self.candidates.append(candidate)
-        cells = candidate.tally.explained
-        if candidate.score >= PLAUSIBLE and np.mean(self.spoken_for[candidate.tally.matched]) < SHARED:
-            self.spoken_for[cells] = True
-            self._promises.setdefault(candidate.model.name, []).append(candidate.promise)
-        if candidate.score >= ACCEPT_SCORE and np.mean(self.labels[candidate.tally.matched] == EXPLAINED) < SHARED:
-            self.sure.append(candidate)
-            self.labels[cells[self.labels[cells] == FREE]] = EXPLAINED
+                if self.setting.surroundings.holds(candidate.T_camera_part[:3, 3]) and len(candidate.tally.matched):
+                    candidate.source = source
+                    self.candidates.append(candidate)
+                    self.sure.offer(candidate)
+                    self.plausible.offer(candidate)
 
     def _bar(self, model: RangeModel) -> float:
         """The promise below which a pose is not examined. Noise lends promise to anything, and a count may be met."""
-        bar = max(WORTH_A_LOOK, NOISE_PROMISE * self.scan.noise[0] / model.diameter)
-        count, held = (self.search.counts or {}).get(model.name, 0), self._promises.get(model.name, [])
+        bar = max(WORTH_A_LOOK, NOISE_PROMISE * self.setting.scan.noise[0] / model.diameter)
+        count = (self.search.counts or {}).get(model.name, 0)
+        held = (
+            [candidate.promise for candidate in self.plausible.candidates if candidate.model is model] if count else []
+        )
         return max(bar, OUTDONE * sorted(held)[-count]) if 0 < count <= len(held) else bar
 
     def untried(self, model: RangeModel, poses: np.ndarray, within: float = SAME_PLACE) -> np.ndarray:

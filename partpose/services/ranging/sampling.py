@@ -12,6 +12,7 @@ from partpose.services.ranging.noise import noise_at
 from partpose.services.ranging.scan import Scan, cell_point
 
 DIFFERENT = math.cos(math.radians(28))  # samples whose directions differ by more are kept however close they lie
+COMPANY = 5  # of the nine cells around a sample, at least: fewer are a speck of noise on the background
 RING = 16  # taps around a cell that look for the drop beside it
 SHADOW_CELLS = 14  # how far to look across a gap for what lies beyond it
 
@@ -38,7 +39,9 @@ def _surface(scan: Scan, wanted: np.ndarray, stride: int) -> tuple[np.ndarray, n
     for sweep in range(2):
         for v in range(0, height, stride):
             for u in range(v // stride % stride, width, stride):  # staggered, so that no narrow face is missed whole
-                if wanted[v, u] and normals[v, u, 2] != 0 and smooth[v, u] == (sweep == 0):
+                if not (wanted[v, u] and normals[v, u, 2] != 0 and smooth[v, u] == (sweep == 0)):
+                    continue
+                if wanted[max(v - 1, 0) : v + 2, max(u - 1, 0) : u + 2].sum() >= COMPANY:
                     point = cell_point(scan.cell_lens, u, v, cells[v, u])
                     for k in range(3):
                         points[count, k], directions[count, k] = point[k], normals[v, u, k]

@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from partpose.services.geometry.camera import Camera
-from partpose.services.geometry.poses import transform
 from partpose.services.jit import inner, kernel, parallel, thread_count
 from partpose.services.observations import Cloud, DepthImage, RangeData
 from partpose.services.ranging.gridding import as_depth_image
 from partpose.services.ranging.noise import measure_noise, noise_at
 
 CELLS_ACROSS = 58  # the grid's cells across the smallest part
-MOST_CELLS = 1_000_000
+USUAL_CELLS = 250_000  # rather than exceed this, a small part gets fewer
+FEWEST_CELLS_ACROSS = 30
+MOST_CELLS = 1_400_000
 WINDOW_NOISES = 4.0  # half a normal's window, in standard deviations: keeps its error to a few degrees
 WIDEST_WINDOW = 4
 BEND = 0.06  # of half a window: how far a surface may curve within it and still be smooth
@@ -49,8 +50,8 @@ def scan_points(data: RangeData) -> np.ndarray:
     """(N, 3) the measured points, in the data's own frame."""
     if isinstance(data, Cloud):
         return data.points
-    image, T_data_image = as_depth_image(data)
-    return transform(T_data_image, image.camera.unproject(image.depth)[image.depth > 0])
+    image, _ = as_depth_image(data)
+    return image.camera.unproject(image.depth).reshape(-1, 3).compress(image.depth.ravel() > 0, axis=0)
 
 
 def typical_depth(depth: np.ndarray) -> float:
@@ -68,8 +69,10 @@ def make_scan(image: DepthImage, smallest_mm: float, noise_mm: float | None = No
     depth, (fx, fy, cx, cy) = image.depth, image.camera.lens
     distance = typical_depth(depth)
     noise = noise_mm or measure_noise(depth, fx, distance), distance
-    stride = round(smallest_mm / CELLS_ACROSS * fx / distance)
-    stride = min(max(stride, math.ceil(math.sqrt(depth.size / MOST_CELLS))), min(depth.shape))
+    across = smallest_mm * fx / distance
+    thrifty = min(math.ceil(math.sqrt(depth.size / USUAL_CELLS)), int(across / FEWEST_CELLS_ACROSS))
+    stride = max(round(across / CELLS_ACROSS), thrifty, math.ceil(math.sqrt(depth.size / MOST_CELLS)))
+    stride = min(stride, *depth.shape)
     window = min(max(math.ceil(WINDOW_NOISES * noise[0] / (stride * distance / fx)), 1), WIDEST_WINDOW)
     middle = (stride - 1) / 2
     cell_lens = fx / stride, fy / stride, (cx - middle) / stride, (cy - middle) / stride

@@ -29,11 +29,14 @@ SIGNS = {  # which way each piece of evidence may move the score; 0 is either
     "tolerance": 0,
 }
 LARGEST = np.array([{"sunk": 16.0, "tolerance": 0.08}.get(name, 1.0) for name in SIGNS])
+# Burrs, fillets and glints put this much against a right pose in real scans, though hardly ever in simulated ones.
+ALLOWED = {"seen_through": 0.01, "outline_runs_on": 0.04, "outline_missing": 0.03}
 KNEE = 0.04  # of the largest value: right and wrong poses part ways at small shares, but not at the very smallest
 
 
 def inputs(evidence: Mapping[str, float]) -> np.ndarray:
-    return np.log1p(np.minimum([max(evidence[name], 0) for name in SIGNS], LARGEST) / (KNEE * LARGEST))
+    shares = [max(evidence[name] - ALLOWED.get(name, 0), 0) for name in SIGNS]
+    return np.log1p(np.minimum(shares, LARGEST) / (KNEE * LARGEST))
 
 
 def log_odds(rows: np.ndarray, hidden: np.ndarray, output: np.ndarray) -> np.ndarray:

@@ -82,4 +82,5 @@ def _reason(detection: Detection) -> str | None:
         "The scanned surface has another shape.": evidence["near_misses"] / 0.1,
         f"Only {evidence['alpha']:.0%} of its surface was found in the scan.": (1 - evidence["alpha"]) / (1 - ALPHA),
     }
+    faults["Too little of its shape shows, or the scan is too coarse or noisy for its size."] = 0.5
     return max(faults, key=faults.__getitem__)

@@ -42,8 +42,8 @@ def size_classes(models: Sequence[RangeModel]) -> Iterator[list[RangeModel]]:
 
 def vote_on_the_rest(pool: Pool) -> None:
     """Vote from ever closer references, in waves, passing over what has been explained meanwhile."""
-    scan, regions = pool.scan, pool.setting.regions
-    for group in size_classes(pool.wanted()):
+    scan, regions = pool.sure.scan, pool.setting.regions
+    for group in size_classes(pool.wanted(pool.sure)):
         largest, smallest = group[0].diameter, group[-1].diameter
         fitting = np.append(regions.patches.sizes[:, 3] < WIDEST_ROW * largest, [True, True])
         furthest = scan.noise[1] * math.sqrt(max(NOISIEST * largest / scan.noise[0], 1.5))
@@ -53,18 +53,23 @@ def vote_on_the_rest(pool: Pool) -> None:
         homes = regions.owners.ravel()[cells]
         used, spacing = np.zeros(len(cells), bool), WIDEST_SPACING * largest
         while spacing > CLOSEST_SPACING * smallest:
-            close = spacing < CLOSE_SPACING * largest
-            models = [m for m in group if spacing > CLOSEST_SPACING * m.diameter and (pool.short(m) or not close)]
-            worth = (pool.labels[cells] == FREE) & ~(pool.spoken_for[cells] & close)
-            waiting = _references(samples, worth, used, homes, spacing)
+            claims = pool.plausible if spacing < CLOSE_SPACING * largest else pool.sure
+            models = [
+                model for model in pool.wanted(claims) if model in group and spacing > CLOSEST_SPACING * model.diameter
+            ]
+            waiting = _references(samples, claims.labels[cells] == FREE, used, homes, spacing)
             while used.sum() < MOST_REFERENCES and not pool.search.expired():
-                free, wanted = pool.labels[cells] == FREE, [model for model in pool.wanted() if model in models]
+                free, wanted = (
+                    claims.labels[cells] == FREE,
+                    [model for model in pool.wanted(pool.sure) if model in models],
+                )
                 waiting = waiting[free[waiting] & ~used[waiting]]
                 if not len(waiting) or not wanted:
                     break
                 wave = waiting if len(waiting) <= WAVE else waiting[: 2 * WAVE : 2]
                 used[wave] = True
-                pool.weigh(cast_votes(scan, wanted, _rows(samples, wave), _rows(samples, free), cells[wave]), "votes")
+                proposals = cast_votes(claims.scan, wanted, _rows(samples, wave), _rows(samples, free), cells[wave])
+                pool.weigh(claims.scan, proposals, "votes")
             spacing *= SPACING_RATIO
         pool.stats["references"] += int(used.sum())
 
@@ -88,7 +93,7 @@ def challenge(pool: Pool) -> None:
     """
     scan = pool.setting.scan
     for group in size_classes(pool.setting.models):
-        found = [c for c in pool.sure if 1 / SIZE_CLASS < c.model.diameter / group[0].diameter < SIZE_CLASS]
+        found = [c for c in pool.sure.candidates if 1 / SIZE_CLASS < c.model.diameter / group[0].diameter < SIZE_CLASS]
         if not found:
             continue
         owners = np.full(scan.cells.size, -1, np.int32)
@@ -105,6 +110,7 @@ def challenge(pool: Pool) -> None:
                 to_beat[int(cells[references[-1]])] = candidate.promise
         if references:
             pool.weigh(
+                scan,
                 cast_votes(scan, group, _rows(samples, np.array(references)), samples, cells[references]),
                 "votes",
                 to_beat,
