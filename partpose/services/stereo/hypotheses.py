@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -27,6 +27,7 @@ Stages = tuple[tuple[int, int, np.ndarray], ...]
 CLIQUE_STAGES = ((30, 32, np.array([0.05, 0.03, 0.02])), (10, 70, np.array([0.025, 0.015, 0.01])))
 MOST_CLIQUE_POSES, GLANCE_SAMPLES, GLANCE_PX = 140, 20, 5.0  # those are near enough to rank without aligning
 VOTE_STAGES = ((100, 26, np.array([0.07, 0.05, 0.03])), (18, 60, np.array([0.04, 0.025, 0.015, 0.01])))
+CHUNKS = 4  # several models are searched side by side; a single one has its poses shared out instead
 SHARED_EFFORT = 3  # fewer models than this share the effort of so many
 SAME_PLACE = 0.06  # of the diameter
 LEAST_SUPPORT = 0.25
@@ -88,13 +89,21 @@ def _sift(
     for most, count, reaches in stages:
         poses = poses[: int(2 * most * effort)]
         poses = poses[distinct(model.probes, poses, none, limit)][: int(most * effort)]
-        align(model.wire, sight.eyes, poses, reaches, count, cover, NOBODY)
-        shares, lengths = support(model.wire, sight.eyes, poses, 2 * count, cover, NOBODY, FIT_PX).T
+        work = partial(_aligned_support, model, sight, cover, reaches, count)
+        supports = parallel(work, np.array_split(poses, CHUNKS)) if models == 1 else [work(poses)]
+        shares, lengths = np.concatenate(supports).T
         merits = shares**2 * np.sqrt(lengths)
         order = np.argsort(-merits, kind="stable")
         poses, shares, merits = poses[order], shares[order], merits[order]
     kept = distinct(model.probes, poses, none, limit) & (shares >= LEAST_SUPPORT)
     return [Hypothesis(model, *row) for row in zip(poses[kept], shares[kept], merits[kept], strict=True)]
+
+
+def _aligned_support(
+    model: StereoModel, sight: Sight, cover: Cover, reaches: np.ndarray, count: int, poses: np.ndarray
+) -> np.ndarray:
+    align(model.wire, sight.eyes, poses, reaches, count, cover, NOBODY)
+    return support(model.wire, sight.eyes, poses, 2 * count, cover, NOBODY, FIT_PX)
 
 
 def _by_size(models: Sequence[StereoModel]) -> list[list[StereoModel]]:

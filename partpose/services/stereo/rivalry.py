@@ -53,11 +53,11 @@ def _alone(
                     theirs[j, NV],
                     theirs[j, PIXELS] + 1 if theirs[j, PIXELS] else 0,
                 )
-        u, v, nu, nv, near = ours[n, U], ours[n, V], ours[n, NU], ours[n, NV], 0
+        u, v, nu, nv, near = ours[n, U], ours[n, V], ours[n, NU], ours[n, NV], False
         for j in range(table.shape[1]):
             du, dv = table[0, j] - u, table[1, j] - v
             beside = (abs(du * nu + dv * nv) < np.float32(APART_PX)) & (abs(du * nv - dv * nu) < table[4, j])
-            near += beside & (abs(table[2, j] * nu + table[3, j] * nv) > np.float32(PARALLEL))
+            near |= beside & (abs(table[2, j] * nu + table[3, j] * nv) > np.float32(PARALLEL))
         if not near:
             shown = min(1.5 * (1 - fit.costs[n] / TRUNCATION), 1.0)
             shown /= 1 + (fit.shifts[n] / (fit.sigmas[n] + APART_PX / 2)) ** 4
