@@ -30,6 +30,7 @@ TILTS = np.array(
     [turn(size * np.array([np.cos(way), np.sin(way), 0])) for size in (0.09, 0.19) for way in np.arange(8) * np.pi / 4]
 )
 TILT_PX = 3.0
+DISPARITIES_PX = np.array([0, -2.5, 2.5])  # the two images may have settled on the two sides of a blunt edge
 GLANCE_SAMPLES, LOOK_SAMPLES = 40, 160
 CLOSE, ALIKE = 0.78, 0.9  # of a chosen pose's support: what a challenger needs, and a twin that needs no fitting
 CHALLENGERS, CONTENDERS = 3, 2  # poses fitted against a chosen one, and those of them fitted in full
@@ -115,6 +116,14 @@ def _tilted(candidate: Candidate, sight: Sight, cover: Cover, own: int) -> np.nd
     return poses[best[shares[best] > CLOSE * shares[0]]]
 
 
+def _deeper(candidate: Candidate, sight: Sight, cover: Cover, own: int) -> np.ndarray:
+    """The pose nearer and further along the line of sight, where that lies on about as many edges."""
+    poses = np.array([candidate.T] * len(DISPARITIES_PX))
+    poses[:, :3, 3] *= 1 + DISPARITIES_PX[:, None] * candidate.T[2, 3] / (sight.eyes[0].lens[0] * sight.baseline)
+    shares = support(candidate.model.wire, sight.eyes, poses, 2 * GLANCE_SAMPLES, cover, own, FIT_PX)[:, 0]
+    return poses[1:][shares[1:] > ALIKE * shares[0]]
+
+
 def _challengers(
     candidate: Candidate,
     alike: np.ndarray,
@@ -128,7 +137,11 @@ def _challengers(
     T = candidate.T
     by_model: dict[StereoModel, list[np.ndarray]] = defaultdict(list)
     align(candidate.model.wire, sight.eyes, unlike, REACHES, GLANCE_SAMPLES, cover, own)
-    by_model[candidate.model] += [*unlike, *_tilted(candidate, sight, cover, own)]
+    by_model[candidate.model] += [
+        *unlike,
+        *_tilted(candidate, sight, cover, own),
+        *_deeper(candidate, sight, cover, own),
+    ]
     for model, other in proposed:
         by_model[model].append(other)
     bar = CLOSE * support(candidate.model.wire, sight.eyes, T[None], LOOK_SAMPLES, cover, own, FIT_PX)[0, 0]

@@ -24,7 +24,7 @@ def lead(a: Candidate, b: Candidate, sight: Sight) -> float:
     )
     strays = b.evidence.stray + b.evidence.strays.behind - a.evidence.stray - a.evidence.strays.behind
     margin = found_a - found_b + MISSING_WORTH * (missing_b - missing_a) + STRAY_WORTH * strays
-    margin += b.evidence.strain - a.evidence.strain
+    margin += min(max(b.evidence.strain - a.evidence.strain, -LEAST_LEAD_PX), LEAST_LEAD_PX)  # never decisive alone
     found, missing = (found_a, missing_a) if margin > 0 else (found_b, missing_b)
     margin *= max((found + LEAST_LEAD_PX) / (found + missing + LEAST_LEAD_PX), 0.5)  # it should show its own edges
     return margin / (LEAST_LEAD_PX + LEAST_LEAD_SHARE * (found_a + missing_a + found_b + missing_b))
