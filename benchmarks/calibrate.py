@@ -14,13 +14,15 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from benchmarks.calibration_scenes import any_part, make_trial
+from benchmarks.calibration_scenes import Trial, any_part, make_lookalike_trial, make_trial
+from partpose.services.geometry.poses import transform
 from partpose.services.geometry.symmetry_search import find_symmetry
 from partpose.services.geometry.twins import find_twins
 from partpose.services.matching.sameness import same_place
 from partpose.services.parts import Part
 from partpose.services.ranging import pipeline, scoring
 from partpose.services.ranging.candidate import Candidate
+from partpose.services.ranging.evidence import Shape
 from partpose.services.ranging.model import RangeModel, train
 from partpose.services.ranging.pool import SHARED, Pool
 from partpose.services.ranging.rivalry import lead, make_ring
@@ -28,7 +30,10 @@ from partpose.services.ranging.setting import prepare
 from partpose.services.results import LIST_SCORE, Search
 
 PARTS = 6
+LOOKALIKES_EVERY = 4  # one more scene, of look-alikes alone, for so many others
 RIGHT, WRONG = 0.06, 0.1  # of the diameter; a pose between the two teaches nothing
+FAULTS = "seen_through", "near_misses", "surface_runs_on", "outline_missing"
+FAULTLESS = 0.06  # in sum: a look-alike with less is a twin, or differs only where nothing was measured
 HIDDEN_UNITS = 16
 DECAY = 0.1
 BANDS = 0, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 1
@@ -65,6 +70,19 @@ def label(candidate: Candidate, truth: list[tuple[RangeModel, np.ndarray]], pool
     return False
 
 
+def _just_alike(candidate: Candidate, trial: Trial, pool: Pool) -> bool:
+    """Whether it lies on a look-alike that the scan cannot tell from it."""
+    scan, model, T = pool.setting.scan, candidate.model, candidate.T_camera_part
+    if trial.lookalikes and sum(candidate.evidence[name] for name in FAULTS) < FAULTLESS:
+        return True
+    for mesh, true in trial.lookalikes:
+        if np.linalg.norm(transform(true, mesh.centre) - T[:3, 3]) < model.diameter / 2:
+            ring = make_ring(scan, model.shape_in(scan), T)
+            if lead(ring, Shape(mesh.vertices, mesh.faces, mesh.normals, model.diameter), true) > -1:
+                return True
+    return False
+
+
 def collect(seed: int, scenes: int) -> np.ndarray:
     """A row for each labelled candidate of one database: the score's inputs, then 1 if it is right."""
     meshes = {str(number): any_part(seed * PARTS + number) for number in range(PARTS)}
@@ -74,8 +92,8 @@ def collect(seed: int, scenes: int) -> np.ndarray:
     }
     models = {name: train(part.centred) for name, part in parts.items()}
     rows = []
-    for scene in range(scenes):
-        trial = make_trial(meshes, seed * 1000 + scene)
+    for scene in range(scenes + scenes // LOOKALIKES_EVERY):
+        trial = (make_trial if scene < scenes else make_lookalike_trial)(meshes, seed * 1000 + scene)
         setting = prepare(trial.image, list(models.values()), Search())
         if setting is None:
             continue
@@ -83,7 +101,7 @@ def collect(seed: int, scenes: int) -> np.ndarray:
         for source in pipeline.SOURCES:
             source(pool)
         truth = [(models[name], T @ parts[name].T_part_centred) for name, T in trial.truth]
-        labels = [label(candidate, truth, pool) for candidate in pool.candidates]
+        labels = [None if _just_alike(c, trial, pool) else label(c, truth, pool) for c in pool.candidates]
         rows += [
             [*scoring.inputs(c.evidence), right]
             for c, right in zip(pool.candidates, labels, strict=True)
@@ -128,7 +146,10 @@ def reliability(rows: np.ndarray, hidden: np.ndarray, output: np.ndarray) -> str
     lines = ["| Score | Poses | Mean score | Right |", "|---|---|---|---|"]
     for low, high in pairwise(BANDS):
         band = (scores > low) & (scores <= high)
-        lines.append(f"| {low} to {high} | {band.sum()} | {scores[band].mean():.3f} | {rows[band, -1].mean():.3f} |")
+        if band.any():
+            lines.append(
+                f"| {low} to {high} | {band.sum()} | {scores[band].mean():.3f} | {rows[band, -1].mean():.3f} |"
+            )
     return "\n".join(lines)
 
 

@@ -1,5 +1,6 @@
 """Scenes for calibrating the score: random parts among strangers and look-alikes, seen by sensors good and bad."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,6 +26,7 @@ CONSUMER_SHARE = 0.4
 class Trial:
     image: DepthImage
     truth: list[tuple[str, np.ndarray]]  # the known parts, each with its `T_camera_part`
+    lookalikes: Sequence[tuple[Mesh, np.ndarray]] = ()  # strangers that from some sides are just like a part
 
 
 def any_part(seed: int) -> Mesh:
@@ -112,6 +114,18 @@ def make_trial(parts: dict[str, Mesh], seed: int) -> Trial:
     depth = scan(sensor, placed + room, seed)[0]
     truth = [(item.name, T_camera_world @ item.T_world_part) for item in scene.items if item.name != STRANGER]
     return Trial(DepthImage(degrade(depth, noise, seed) if consumer else depth, camera), truth)
+
+
+def make_lookalike_trial(parts: dict[str, Mesh], seed: int) -> Trial:
+    """Each part's mirror image and a copy of the wrong size, in plain view of a good sensor."""
+    rng, things = np.random.default_rng([seed, 9]), []
+    for mesh in parts.values():
+        things.append((STRANGER, Mesh(mesh.vertices * (1, -1, 1), mesh.faces[:, ::-1].copy())))
+        things.append((STRANGER, Mesh(mesh.vertices * rng.choice([0.9, 0.93, 1.07, 1.1]), mesh.faces)))
+    scene, T_camera_world = on_table(things, seed, (420, 300)), overhead(700, rng.uniform(0, 35), seed)
+    sensor = RangeSensor(Camera.centred(1024, 768, rng.uniform(900, 1300)), float(np.exp(rng.uniform(-3, -1.2))))
+    placed = scene.placed(T_camera_world)
+    return Trial(DepthImage(scan(sensor, placed, seed)[0], sensor.camera), [], placed[: len(things)])
 
 
 def _stranger(part: Mesh, rng: np.random.Generator) -> Mesh:

@@ -48,6 +48,7 @@ def examine(scan: Scan, surroundings: Surroundings, model: RangeModel, T_camera_
         "hidden": states[HIDDEN] / drawn,
         "unmeasured": states[UNMEASURED] / drawn,
         "seen_through": counts.contradicted / (matched + counts.contradicted),
+        "seen_through_widely": counts.missing / (matched + counts.missing),
         "near_misses": (states[GRAZED] + states[ASKEW]) / (matched + states[GRAZED] + states[ASKEW]),
         "outline_found": found,
         "outline_runs_on": runs_on,

@@ -45,6 +45,7 @@ class Tally(NamedTuple):
 
     states: np.ndarray  # (8,) of the measurable part, by state; those beyond the image are HIDDEN
     contradicted: int  # seen through, and not just beside a matched cell
+    missing: int  # of those, the ones far from any match: a rounded corner makes none
     pairs: int  # of neighbouring cells on the part
     matched_pairs: int
     border: int  # sides of matched cells that face unmatched ones
@@ -163,7 +164,7 @@ def tally(scan: Scan, shape: Shape, T: np.ndarray) -> Tally:
                         mean[k] += normal[k]
             counts[states[y, x]] += 1
 
-    contradicted, pairs, matched_pairs, border, wraps, kept, leaked = 0, 0, 0, 0, 0, 0, 0
+    contradicted, missing, pairs, matched_pairs, border, wraps, kept, leaked = 0, 0, 0, 0, 0, 0, 0, 0
     for y in range(ahead, states.shape[0] - ahead):
         for x in range(ahead, states.shape[1] - ahead):
             u, v, state = x + left, y + top, states[y, x]
@@ -174,17 +175,18 @@ def tally(scan: Scan, shape: Shape, T: np.ndarray) -> Tally:
             if state != MATCHED:
                 if labels[v, u] == BACKGROUND and state != THROUGH:
                     continue
-                excused, ragged = False, state != CLEAR and abs(gaps[y, x]) < NEAR_MISS * close
+                nearest, ragged = ahead, state != CLEAR and abs(gaps[y, x]) < NEAR_MISS * close
                 for side in range(4 * (state == THROUGH or not smooth[v, u])):
                     dx, dy = (side == 0) - (side == 1), (side == 2) - (side == 3)
                     for k in range(1, ahead):
                         if states[y + k * dy, x + k * dx] == MATCHED:
-                            excused |= k <= slip
+                            nearest = min(nearest, k)
                             ragged |= (
                                 not smooth[v, u] and abs(cells[v + k * dy, u + k * dx] - cells[v, u]) < 3 * k * size
                             )
                             break
-                contradicted += state == THROUGH and not excused
+                contradicted += state == THROUGH and nearest > slip
+                missing += state == THROUGH and nearest == ahead
                 if ragged and labels[v, u] != BACKGROUND:
                     explained[kept], kept = v * width + u, kept + 1
                 continue
@@ -207,7 +209,7 @@ def tally(scan: Scan, shape: Shape, T: np.ndarray) -> Tally:
     count = counts[MATCHED]
     spread = 1 - math.sqrt(mean[0] ** 2 + mean[1] ** 2 + mean[2] ** 2) / max(count, 1)
     return Tally(
-        counts, contradicted, pairs, matched_pairs, border, wraps, misfit / inland, spread,
+        counts, contradicted, missing, pairs, matched_pairs, border, wraps, misfit / inland, spread,
         matched[:count].copy(), explained[:kept].copy(), leaks[:leaked].copy(),
     )  # fmt: skip
 

@@ -42,7 +42,7 @@ def find_faces(mesh: Mesh, diameter: float) -> tuple[Patches, np.ndarray]:
 
     areas = np.bincount(owner, mesh.areas)
     large = np.argsort(-areas, kind="stable")[: 4 * MOST_FACES]
-    faces = [f for f in large if areas[f] > SMALLEST_FACE * diameter**2 and _bend(mesh, owner == f) < MOST_BEND]
+    faces = [f for f in large if areas[f] > SMALLEST_FACE * diameter**2 and _is_flat(mesh, owner == f)]
     number = np.full(len(areas), -1)
     number[faces[:MOST_FACES]] = np.arange(len(faces[:MOST_FACES]))
     owner = number[owner]
@@ -57,12 +57,13 @@ def find_faces(mesh: Mesh, diameter: float) -> tuple[Patches, np.ndarray]:
     return describe_patches(sums, corners[used].reshape(-1, 3), np.repeat(owner[used], 3), outward), owner
 
 
-def _bend(mesh: Mesh, triangles: np.ndarray) -> float:
-    """How far the normals turn in step with position across a patch: bending, as opposed to roughness."""
+def _is_flat(mesh: Mesh, triangles: np.ndarray) -> bool:
+    """Normals that turn in step with position are bending, as opposed to roughness. A smooth patch may hardly bend."""
     weights = np.sqrt(mesh.areas[triangles] / mesh.areas[triangles].sum())[:, None]
     places, normals = mesh.vertices[mesh.faces[triangles]].mean(axis=1), mesh.normals[triangles]
     places, normals = (weights * (rows - (weights**2 * rows).sum(axis=0)) for rows in (places, normals))
-    return float(np.linalg.norm(places @ np.linalg.lstsq(places, normals, rcond=0.05)[0]))
+    bend = np.linalg.norm(places @ np.linalg.lstsq(places, normals, rcond=0.02)[0])
+    return bool(bend < MOST_BEND * (1 if bend < 0.9 * np.linalg.norm(normals) else 0.4))
 
 
 @kernel

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from scipy.special import expit
 
 WEIGHTS = Path(__file__).with_name("score_weights.json")
 SIGNS = {  # which way each piece of evidence may move the score; 0 is either
@@ -19,6 +20,7 @@ SIGNS = {  # which way each piece of evidence may move the score; 0 is either
     "normal_spread": 1,
     "outline_found": 1,
     "seen_through": -1,
+    "seen_through_widely": -1,
     "near_misses": -1,
     "outline_runs_on": -1,
     "outline_missing": -1,
@@ -28,9 +30,11 @@ SIGNS = {  # which way each piece of evidence may move the score; 0 is either
     "sunk": -1,
     "tolerance": 0,
 }
-LARGEST = np.array([{"sunk": 16.0, "tolerance": 0.08}.get(name, 1.0) for name in SIGNS])
+LARGEST = np.array([{"seen_through_widely": 0.1, "sunk": 16.0, "tolerance": 0.08}.get(name, 1.0) for name in SIGNS])
 # Burrs, fillets and glints put this much against a right pose in real scans, though hardly ever in simulated ones.
-ALLOWED = {"seen_through": 0.01, "outline_runs_on": 0.04, "outline_missing": 0.03}
+ALLOWED = {"seen_through": 0.01, "outline_runs_on": 0.04, "outline_missing": 0.02}
+IMPOSSIBLE = 0.07  # of a part, seen to be absent: whatever else speaks for it, this halves its score
+CRISP = 0.008  # a scan with a wider tolerance, in diameters, blurs its edges too much for a missing one to prove that
 KNEE = 0.04  # of the largest value: right and wrong poses part ways at small shares, but not at the very smallest
 
 
@@ -48,7 +52,10 @@ def log_odds(rows: np.ndarray, hidden: np.ndarray, output: np.ndarray) -> np.nda
 
 
 def score(evidence: Mapping[str, float]) -> float:
-    return float(1 / (1 + np.exp(-log_odds(inputs(evidence), *_weights()))))
+    learned = expit(log_odds(inputs(evidence), *_weights()))
+    crisp = min(1.0, CRISP / max(evidence["tolerance"], 1e-9))
+    absent = evidence["seen_through"] + crisp * max(evidence["outline_missing"] - ALLOWED["outline_missing"], 0)
+    return float(learned / (1 + (absent / IMPOSSIBLE) ** 4))
 
 
 @cache

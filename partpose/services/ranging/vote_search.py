@@ -26,7 +26,7 @@ WAVE = 24  # references
 MOST_REFERENCES = 640
 PEAKS_PER_REFERENCE = 48
 PEAKS_PER_MODEL = 4, 16
-PEAK_GLANCE = 32, 12, 0.03  # surface points, outline points, and how far off a voted pose may be, in diameters
+PEAK_GLANCE = 40, 12, 0.03  # surface points, outline points, and how far off a voted pose may be, in diameters
 PEAK_PROMISE = -0.08
 POSES_PER_REFERENCE = 4
 
@@ -43,6 +43,7 @@ def size_classes(models: Sequence[RangeModel]) -> Iterator[list[RangeModel]]:
 def vote_on_the_rest(pool: Pool) -> None:
     """Vote from ever closer references, in waves, passing over what has been explained meanwhile."""
     scan, regions = pool.sure.scan, pool.setting.regions
+    closest = CLOSEST_SPACING * (1 if pool.search.counts is None else SPACING_RATIO)  # an unmet count: look harder
     for group in size_classes(pool.wanted(pool.sure)):
         largest, smallest = group[0].diameter, group[-1].diameter
         fitting = np.append(regions.patches.sizes[:, 3] < WIDEST_ROW * largest, [True, True])
@@ -52,11 +53,9 @@ def vote_on_the_rest(pool: Pool) -> None:
         )
         homes = regions.owners.ravel()[cells]
         used, spacing = np.zeros(len(cells), bool), WIDEST_SPACING * largest
-        while spacing > CLOSEST_SPACING * smallest:
+        while spacing > closest * smallest:
             claims = pool.plausible if spacing < CLOSE_SPACING * largest else pool.sure
-            models = [
-                model for model in pool.wanted(claims) if model in group and spacing > CLOSEST_SPACING * model.diameter
-            ]
+            models = [model for model in pool.wanted(claims) if model in group and spacing > closest * model.diameter]
             waiting = _references(samples, claims.labels[cells] == FREE, used, homes, spacing)
             while used.sum() < MOST_REFERENCES and not pool.search.expired():
                 free, wanted = (
