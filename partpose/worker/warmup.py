@@ -77,7 +77,9 @@ def _rehearse(props: dict[str, bytes]) -> None:
     part, double = (lessons.restore_part(name, props["part"], facts["part"]) for name in (PART, "double"))
     T_camera_part, T_camera_world = np.array(facts["T_camera_part"]), np.array(facts["T_camera_world"])
     depth = read_scan(props["depth"], "depth.png", CAMERA, None, DEPTH_STEP_MM)
-    np.save(cloud := BytesIO(), scan_points(depth))
+    for precision in (np.float32, np.float64):  # files hold either
+        np.save(file := BytesIO(), scan_points(depth).astype(precision))
+        cloud = read_scan(file.getvalue(), "cloud.npy", None, "mm")
     pair = read_pair(("left.png", props["left"]), ("right.jpg", props["right"]), from_native(facts["rig"]))
     roi = {"frame": "camera", "T_frame_box": (T_camera_world @ pose(translation=(0, 0, 50))).tolist()}
     roi |= {"size_mm": [220, 170, 100], "wall_mm": 3}
@@ -86,7 +88,7 @@ def _rehearse(props: dict[str, bytes]) -> None:
     from_above = invert(T_camera_part) @ pose(translation=T_camera_part[:3, 3])
     grasps = {PART: [Grasp(name="top", T_part_tcp=from_above.tolist(), priority=0)]}
     trials: list[tuple[str, Observation, Observation]] = [
-        ("range", depth, read_scan(cloud.getvalue(), "cloud.npy", None, "mm")),
+        ("range", depth, cloud),
         ("stereo", pair, pair),
     ]
     for kind, on_table, in_bin in trials:

@@ -35,12 +35,15 @@ LARGEST = np.array([{"seen_through_widely": 0.1, "sunk": 16.0, "tolerance": 0.08
 ALLOWED = {"seen_through": 0.01, "outline_runs_on": 0.04, "outline_missing": 0.02}
 IMPOSSIBLE = 0.07  # of a part, seen to be absent: whatever else speaks for it, this halves its score
 CRISP = 0.008  # a scan with a wider tolerance, in diameters, blurs its edges too much for a missing one to prove that
+BORNE_OUT = 6.0
 KNEE = 0.04  # of the largest value: right and wrong poses part ways at small shares, but not at the very smallest
 
 
 def inputs(evidence: Mapping[str, float]) -> np.ndarray:
-    shares = [max(evidence[name] - ALLOWED.get(name, 0), 0) for name in SIGNS]
-    return np.log1p(np.minimum(shares, LARGEST) / (KNEE * LARGEST))
+    shares = {name: max(evidence[name] - ALLOWED.get(name, 0), 0) for name in SIGNS}
+    # An outline also seems to run on where a neighbour lies at about its depth, so the surface must bear that out.
+    shares["outline_runs_on"] = min(shares["outline_runs_on"], BORNE_OUT * shares["surface_runs_on"])
+    return np.log1p(np.minimum(list(shares.values()), LARGEST) / (KNEE * LARGEST))
 
 
 def log_odds(rows: np.ndarray, hidden: np.ndarray, output: np.ndarray) -> np.ndarray:
