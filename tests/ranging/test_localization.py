@@ -60,3 +60,12 @@ def test_a_part_the_wrong_way_round_in_its_nest_is_displaced(name, spin):
     (found,) = verify([item], name, [nudged(item, spin=(0, 0, spin))])
     assert (found.state, found.accepted) == ("displaced", False)
     assert found.offset_deg == pytest.approx(np.degrees(spin), abs=2)
+
+
+@pytest.mark.parametrize(
+    "place", [(0, 0, 0), (0, 0, 20), (0, 0, -600), (5e3, 0, 600), (1e12, -1e12, 1e-9), (0, 0, 1e12)]
+)
+def test_a_pose_that_the_sensor_cannot_see_gets_an_answer(place):
+    (found,) = verify([laid("bracket")], "bracket", [pose(translation=place)])
+    assert not found.accepted and found.state in ("unseen", "absent")
+    assert np.isfinite(found.T_camera_part).all() and np.isfinite(found.covariance).all()

@@ -126,8 +126,10 @@ def compare(
     for y in range(drawing.depth.shape[0]):
         for x in range(drawing.depth.shape[1]):
             u, v = x + drawing.left, y + drawing.top
-            z = measured[v, u] if 0 <= u < measured.shape[1] and 0 <= v < measured.shape[0] else 1e-6
-            states[y, x], gaps[y, x] = judge_pixel(shape, T, drawing, lens, x, y, z, close)
+            if 0 <= u < measured.shape[1] and 0 <= v < measured.shape[0]:
+                states[y, x], gaps[y, x] = judge_pixel(shape, T, drawing, lens, x, y, measured[v, u], close)
+            elif drawing.drawn[y, x] >= 0:
+                states[y, x] = HIDDEN
     return states, gaps
 
 

@@ -58,10 +58,8 @@ def vote_on_the_rest(pool: Pool) -> None:
             models = [model for model in pool.wanted(claims) if model in group and spacing > closest * model.diameter]
             waiting = _references(samples, claims.labels[cells] == FREE, used, homes, spacing)
             while used.sum() < MOST_REFERENCES and not pool.search.expired():
-                free, wanted = (
-                    claims.labels[cells] == FREE,
-                    [model for model in pool.wanted(pool.sure) if model in models],
-                )
+                free = claims.labels[cells] == FREE
+                wanted = [model for model in pool.wanted(pool.sure) if model in models]
                 waiting = waiting[free[waiting] & ~used[waiting]]
                 if not len(waiting) or not wanted:
                     break
