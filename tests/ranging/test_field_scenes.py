@@ -164,6 +164,12 @@ def test_ten_touching_copies_are_each_found_once():
     assert sorted(matched(find(look(items, camera=WIDE), "pocket_plate"), items)) == list(range(10))
 
 
+@pytest.mark.parametrize("size", [(150, 54, 10), (190, 125, 10), (270, 170, 10)])
+def test_a_larger_slab_is_not_taken_for_a_row_of_touching_parts(size):
+    findings = find(look([laid("slab", to_mesh(block(size)))], camera=WIDE), "pocket_plate", "washer", "l_block")
+    assert findings.detections == []
+
+
 def test_two_stacked_plates_are_each_found_once():
     items = [laid("washer"), laid("washer", at=(21, 6), lift=3)]
     assert sorted(matched(find(look(items), "washer"), items)) == [0, 1]

@@ -22,11 +22,14 @@ class Candidate:
     promise: float
     source: str = ""
 
-    def excuse(self, share: float) -> None:
-        """Score again, given that this share of the surface that runs on is another part, touching this one."""
-        for name in ("surface_runs_on", "outline_runs_on"):
-            self.evidence[name] *= 1 - share
-        self.score = score(self.evidence)
+    def excused(self, share: float) -> dict[str, float]:
+        """The evidence if this share of the surface that runs on is another part: the outline there is a seam."""
+        evidence, seam = self.evidence, share * self.evidence["outline_runs_on"]
+        return evidence | {
+            "surface_runs_on": evidence["surface_runs_on"] * (1 - share),
+            "outline_runs_on": evidence["outline_runs_on"] - seam,
+            "outline_found": evidence["outline_found"] + seam,
+        }
 
     @property
     def gain(self) -> float:

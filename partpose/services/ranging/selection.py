@@ -58,16 +58,15 @@ def _excuse_touching(scan: Scan, candidates: Sequence[Candidate]) -> None:
     """Flush neighbours run on into each other. That is no fault where the neighbour would be sure but for the same."""
     owners = np.full(scan.cells.size, -1, np.int32)
     leaky = [c for c in candidates if c.evidence["surface_runs_on"] > 0.01]
-    hopes = {c: c.score for c in candidates} | {
-        c: score(c.evidence | {"surface_runs_on": 0, "outline_runs_on": 0}) for c in leaky
-    }
+    hopes = {c: c.score for c in candidates} | {c: score(c.excused(1)) for c in leaky}
     hopeful = sorted((c for c in candidates if hopes[c] >= ACCEPT_SCORE), key=lambda c: -c.promise)
     for number, candidate in enumerate(hopeful):
         if np.mean(owners[candidate.tally.matched] >= 0) < SHARED / 3:
             owners[candidate.tally.matched] = number
     for number, candidate in enumerate(hopeful):
         if candidate in leaky and np.mean(owners[candidate.tally.matched] == number) > 1 - SHARED:
-            candidate.excuse(float(np.mean(owners[candidate.tally.leaks] >= 0)))
+            candidate.evidence = candidate.excused(float(np.mean(owners[candidate.tally.leaks] >= 0)))
+            candidate.score = score(candidate.evidence)
 
 
 def choose_jointly(scan: Scan, candidates: Sequence[Candidate]) -> list[Choice]:
