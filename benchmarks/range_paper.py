@@ -25,13 +25,13 @@ from partpose.services.ranging import pipeline
 from partpose.services.ranging.faces import find_faces
 from partpose.services.ranging.model import RangeModel
 from partpose.services.ranging.priors import SIZE_BINS, SIZE_STEP, likelihoods
-from partpose.services.ranging.refinement import CLOSE, WIDE, refine
+from partpose.services.ranging.refinement import CLOSE, NEAR, refine
 from partpose.services.ranging.sensor_model import ON_FACE
 from partpose.services.ranging.setting import prepare
 from partpose.services.results import Search, Start
 
 OFF_MM, OFF_DEGREES = 5.0, 6.0
-COVER_MM = 12.0  # how far in front of the part its cover lies
+COVER_MM = 12.0  # how far in front of the part its flat cover lies
 HOME_MM = 1.0
 CLEAR = 0.95
 
@@ -130,12 +130,12 @@ def compare_losses(trained: Trained) -> None:
         along = rng.normal(size=2) @ [u, v]
         for cover in covers:
             depth, hidden = image.depth.copy(), along < np.quantile(along, cover)
-            depth[v[hidden], u[hidden]] = drawn[v[hidden], u[hidden]] - COVER_MM
+            depth[v[hidden], u[hidden]] = drawn[v[hidden], u[hidden]].min(initial=np.inf) - COVER_MM
             setting = prepare(DepthImage(depth, image.camera), [model], Search())
             assert setting is not None
             for gaussian in (False, True):
                 T = rough[None].copy()
-                for schedule in (WIDE, CLOSE):
+                for schedule in (NEAR, CLOSE):
                     refine(setting.scan, model.template, T, schedule._replace(gaussian=gaussian))
                 found, right = (trained.uncentred(model.name, each) for each in (T[0], true))
                 errors[cover, gaussian].append(trained.dataset.parts[number].mssd(found, right))

@@ -7,7 +7,7 @@ from partpose.services.ranging.candidate import Candidate, examine
 from partpose.services.ranging.contest import settle
 from partpose.services.ranging.evidence import THROUGH, UNMEASURED, tally
 from partpose.services.ranging.model import RangeModel
-from partpose.services.ranging.refinement import CLOSE, FULL_GLANCE, WIDE, glance, promise, refine
+from partpose.services.ranging.refinement import CLOSE, FULL_GLANCE, NEAR, WIDE, Schedule, glance, promise, refine
 from partpose.services.ranging.setting import Setting
 from partpose.services.ranging.verdicts import report
 from partpose.services.results import ACCEPT_SCORE, LIST_SCORE, Detection, Rival
@@ -19,12 +19,12 @@ NUDGE = 0.08  # of the diameter, or about as many radians times two: restarts wh
 
 def localize_one(setting: Setting, model: RangeModel, start: np.ndarray) -> Detection:
     scan = setting.scan
-    best = _fit(setting, model, start, start[None].copy())
+    best = _fit(setting, model, start, start[None].copy(), NEAR)
     if best.score < ACCEPT_SCORE:
         nudges = np.concatenate([np.eye(3), -np.eye(3)]) * NUDGE
-        restarts = [pose(translation=n * model.diameter) @ start for n in nudges]
+        restarts = [start] + [pose(translation=n * model.diameter) @ start for n in nudges]
         restarts += [turn(2 * n, start[:3, 3]) @ start for n in nudges]
-        best = max(best, _fit(setting, model, start, np.array(restarts)), key=lambda candidate: candidate.score)
+        best = max(best, _fit(setting, model, start, np.array(restarts), WIDE), key=lambda candidate: candidate.score)
     rivals: list[Rival] = []
     if best.score >= LIST_SCORE:
         winner, rivals = settle(scan, setting.surroundings, best, [], [])
@@ -40,9 +40,9 @@ def localize_one(setting: Setting, model: RangeModel, start: np.ndarray) -> Dete
     return detection
 
 
-def _fit(setting: Setting, model: RangeModel, start: np.ndarray, poses: np.ndarray) -> Candidate:
+def _fit(setting: Setting, model: RangeModel, start: np.ndarray, poses: np.ndarray, schedule: Schedule) -> Candidate:
     """The best of these poses after refinement, or the start itself if all have wandered off."""
-    refine(setting.scan, model.template, poses, WIDE)
+    refine(setting.scan, model.template, poses, schedule)
     refine(setting.scan, model.template, poses, CLOSE)
     poses = np.array([T for T in poses if _near(model, T, start)] or [start])
     best = np.argmax(promise(glance(setting.scan, model.template, poses, *FULL_GLANCE)))

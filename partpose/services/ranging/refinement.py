@@ -39,7 +39,8 @@ class Schedule(NamedTuple):
 ROUGH = Schedule(6, 0, 64, 32, 0.035, 0.008)
 CLOSE = Schedule(4, 5, 200, 80, 0.012, 0.0)
 FINAL = Schedule(3, 3, 640, 160, 0.003, 0.0)
-WIDE = Schedule(10, 6, 200, 80, 0.06, 0.006)
+NEAR = Schedule(10, 6, 200, 80, 0.022, 0.006)  # for a rough pose: any wider, and whatever covers the part pulls at it
+WIDE = NEAR._replace(start=0.06)
 FULL_GLANCE = 200, 120, 0.0
 
 
