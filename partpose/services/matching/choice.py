@@ -1,8 +1,28 @@
 """The joint choice: of all models' candidates, the set without conflicts that explains the most."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from partpose.services.matching.hcf import highest_confidence_first
+from partpose.services.matching.solids import Placed, interpenetrate
+
+
+def choose_apart(gains: np.ndarray, conflicts: np.ndarray, placed: Sequence[Placed], sunk: float) -> np.ndarray:
+    """`choose`, where solids also conflict if they interpenetrate by `sunk`.
+
+    Two solids are compared only once both are chosen.
+    """
+    centres, radii = np.array([T[:3, 3] for _, T in placed]), np.array([solid.size[0] for solid, _ in placed])
+    unchecked = np.triu(np.linalg.norm(centres[:, None] - centres, axis=2) < radii[:, None] + radii, 1)
+    conflicts = conflicts.copy()
+    while True:
+        chosen, before = choose(gains, conflicts), conflicts.sum()
+        for i, j in np.argwhere(unchecked & chosen & chosen[:, None]).tolist():
+            unchecked[i, j] = False
+            conflicts[i, j] = conflicts[j, i] = interpenetrate(placed[i], placed[j], sunk)
+        if conflicts.sum() == before:
+            return chosen
 
 
 def choose(gains: np.ndarray, conflicts: np.ndarray) -> np.ndarray:

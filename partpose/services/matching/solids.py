@@ -40,6 +40,14 @@ def make_solid(mesh: Mesh) -> Solid:
     return Solid(inside.reshape((VOXELS,) * 3), mesh.sample(SKIN_POINTS)[0].astype(np.float32), np.array([half]))
 
 
+Placed = tuple[Solid, np.ndarray]  # with its `T_camera_part`
+
+
+def interpenetrate(a: Placed, b: Placed, share: float) -> bool:
+    """Whether more than this share of either's surface lies well inside the other."""
+    return sunk_share(*a, *b) > share or sunk_share(*b, *a) > share
+
+
 @kernel
 def sunk_share(a: Solid, T_camera_a: np.ndarray, b: Solid, T_camera_b: np.ndarray) -> float:
     """The share of a's surface that lies well inside b."""

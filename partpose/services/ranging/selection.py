@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
-from partpose.services.matching.choice import choose
-from partpose.services.matching.solids import sunk_share
+from partpose.services.matching.choice import choose_apart
+from partpose.services.matching.solids import interpenetrate
 from partpose.services.ranging.candidate import Candidate
 from partpose.services.ranging.pool import SHARED
 from partpose.services.ranging.scan import Scan
@@ -75,23 +74,13 @@ def choose_jointly(scan: Scan, candidates: Sequence[Candidate]) -> list[Choice]:
         return []
     shares = _overlaps(candidates, scan.cells.size)
     conflicts, gains = np.maximum(shares, shares.T) > SHARED, np.array([c.gain for c in candidates])
-    checked = conflicts | np.eye(len(candidates), dtype=bool) | ~_within_reach(candidates)
-    while True:  # solids are compared only once both are chosen
-        chosen = np.flatnonzero(choose(gains, conflicts))
-        before = conflicts.sum()
-        for i, j in chosen[np.argwhere(np.triu(~checked[np.ix_(chosen, chosen)]))].tolist():
-            checked[i, j] = True
-            conflicts[i, j] = conflicts[j, i] = collide(candidates[i], candidates[i].T_camera_part, candidates[j])
-        if conflicts.sum() == before:
-            break
+    placed = [(c.model.solid, c.T_camera_part) for c in candidates]
+    chosen = np.flatnonzero(choose_apart(gains, conflicts, placed, SUNK_IN_PART))
     return [(candidates[i], [candidates[j] for j in np.flatnonzero(shares[i] > RIVAL_SHARE) if j != i]) for i in chosen]
 
 
 def collide(a: Candidate, T_a: np.ndarray, b: Candidate) -> bool:
-    one, other = a.model.solid, b.model.solid
-    return (
-        max(sunk_share(one, T_a, other, b.T_camera_part), sunk_share(other, b.T_camera_part, one, T_a)) > SUNK_IN_PART
-    )
+    return interpenetrate((a.model.solid, T_a), (b.model.solid, b.T_camera_part), SUNK_IN_PART)
 
 
 def _overlaps(candidates: Sequence[Candidate], cells: int) -> np.ndarray:
@@ -102,10 +91,3 @@ def _overlaps(candidates: Sequence[Candidate], cells: int) -> np.ndarray:
         (np.ones(len(indices), np.float32), indices, np.append(0, sizes.cumsum())), (len(sizes), cells)
     )
     return (matrix @ matrix.T).toarray() / sizes[:, None]
-
-
-def _within_reach(candidates: Sequence[Candidate]) -> np.ndarray:
-    """(N, N) booleans: whose bounding spheres meet."""
-    centres = np.reshape([c.T_camera_part[:3, 3] for c in candidates], (-1, 3))
-    radii = np.array([c.model.solid.size[0] for c in candidates])
-    return cdist(centres, centres) < radii[:, None] + radii

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from partpose.services.jit import parallel
-from partpose.services.matching.choice import choose
-from partpose.services.matching.solids import sunk_share
+from partpose.services.matching.choice import choose_apart
 from partpose.services.results import Search
 from partpose.services.stereo.candidates import Candidate, believe
 from partpose.services.stereo.challenge import SHARED_EDGES, Verdict, settle
@@ -53,14 +52,5 @@ def choose_jointly(candidates: Sequence[Candidate]) -> list[Candidate]:
     shared = np.bitwise_count(bits[:, None] & bits).sum(axis=2)
     clash = shared > SHARED_EDGES * np.minimum(np.diag(shared)[:, None], np.diag(shared))
     worth = np.array([max(c.gain, 0.1 * c.evidence.own.found) * (c.score + 1e-3) for c in candidates])
-    centres = np.array([candidate.T[:3, 3] for candidate in candidates])
-    radii = np.array([candidate.model.solid.size[0] for candidate in candidates])
-    unchecked = np.triu(np.linalg.norm(centres[:, None] - centres, axis=2) < radii[:, None] + radii, 1)
-    while True:  # solids are compared only once both are chosen
-        chosen, before = choose(worth, clash), clash.sum()
-        for i, j in np.argwhere(unchecked & chosen & chosen[:, None]).tolist():
-            a, b = (candidates[i].model.solid, candidates[i].T), (candidates[j].model.solid, candidates[j].T)
-            unchecked[i, j], clash[i, j] = False, sunk_share(*a, *b) > SUNK or sunk_share(*b, *a) > SUNK
-            clash[j, i] = clash[i, j]
-        if clash.sum() == before:
-            return [candidates[i] for i in np.argsort(-worth, kind="stable") if chosen[i]]
+    chosen = choose_apart(worth, clash, [(c.model.solid, c.T) for c in candidates], SUNK)
+    return [candidates[i] for i in np.argsort(-worth, kind="stable") if chosen[i]]
