@@ -1,13 +1,13 @@
 """The parts and scenes of `benchmarks.fresh`. A part that is in no database has a name that is no number."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from partpose.services.geometry.mesh import Mesh
 from partpose.services.geometry.symmetry_search import find_symmetry
-from partpose.services.simulation.families import Design, family_member
+from partpose.services.simulation.families import FAMILIES, Design, Maker, family_member
 from partpose.services.simulation.finishes import Finish
 from partpose.services.simulation.heaps import in_bin
 from partpose.services.simulation.layers import packed
@@ -26,6 +26,7 @@ MOST_PARTS = 100
 BIN_LENGTHS = 5.5  # a bin is no longer than so many of its parts, so that small ones fill it
 SPECIMENS = 3  # of each design, each made a little differently
 SIBLING = 1.22  # times as long as the part before it
+STRETCHES = 1.17, 1.35  # by which a stranger is longer or shorter than the part that it resembles
 LOOKALIKE_SHARE = 0.2  # of the parts in a scene of nearly symmetric ones
 TURNED_UP = 0.6  # of them are turned to show their feature; the rest lie as they fell
 SPREAD_MM = (440.0, 320.0, 60.0)
@@ -92,15 +93,18 @@ def sample_scenes(stock: Stock, frames: list[int]) -> Frames:
         yield 3, frame, on_table(strangers(7), stock.seed())
 
 
-def family_stock(count: int, first: int, rng: np.random.Generator) -> Stock:
-    """Industrial parts. Every fourth is a longer sibling of the one before it."""
+def family_stock(makers: Sequence[Maker], count: int, first: int, rng: np.random.Generator) -> Stock:
+    """Industrial parts of these families in turn. Every fourth is a longer sibling of the one before it."""
     designs = {}
     for index in range(count):
-        seed, sibling = first + index - (index + 1) // 4, index % 4 == 3
+        turn, sibling = first + index - (index + 1) // 4, index % 4 == 3
+        seed = turn * len(FAMILIES) + list(FAMILIES).index(makers[turn % len(makers)])
         designs[str(index + 1)] = part = family_member(seed, SIBLING if sibling else 1)
         if not sibling:
-            designs[f"{index + 1} shorter"] = family_member(seed, 1 / SIBLING)
+            designs[f"{index + 1} shorter"] = family_member(seed, 1 / rng.uniform(*STRETCHES))
             designs[f"{index + 1} smaller"] = part.scaled(rng.uniform(0.75, 0.88))
+        if index % 4 != 2:
+            designs[f"{index + 1} longer"] = family_member(seed, (SIBLING if sibling else 1) * rng.uniform(*STRETCHES))
     return Stock(designs, rng)
 
 

@@ -17,6 +17,7 @@ from partpose.services.simulation.solids import SEGMENTS, block, drilled, prism,
 
 Between = Callable[[float, float], float]
 Solids: TypeAlias = Manifold | tuple[Manifold, Manifold]
+Maker: TypeAlias = Callable[[Between, float], Solids]
 
 SCALE_ERROR = 0.004  # standard deviation along each axis
 BEND = 0.004  # standard deviation of the ends' departure from straight, as a share of the length
@@ -187,7 +188,7 @@ def household(between: Between, stretch: float) -> Solids:
     return solid.scale((stretch, 1, 1))
 
 
-FAMILIES: dict[Callable[[Between, float], Solids], tuple[str, ...]] = {
+FAMILIES: dict[Maker, tuple[str, ...]] = {
     bolt: ("plated", "turned", "black"),
     bracket: ("plated", "blasted", "turned"),
     shaft: ("turned", "polished"),
@@ -202,6 +203,7 @@ FAMILIES: dict[Callable[[Between, float], Solids], tuple[str, ...]] = {
     tee: ("plastic", "forged", "turned"),
     motor: ("plated", "turned"),
 }
+TURNED = pin, bolt, shaft, pin, pulley, washer, motor  # pins twice: of all parts, a scanner sees the least of them
 
 
 def family_member(seed: int, stretch: float = 1.0) -> Design:

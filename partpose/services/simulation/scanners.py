@@ -2,6 +2,7 @@
 
 A fringe scanner decodes the phase of three sine patterns. Pixels that straddle an edge, or that mirror a neighbour,
 add up unlike phases and give a false depth or none. A speckle scanner matches blocks of two images of a dot pattern.
+A soft one is a fringe scanner with a blurred lens and a smoothing filter, whose picture is lit by its projector alone.
 A clean one is `range_sensor`'s, whose faults are blind to the finish.
 """
 
@@ -20,11 +21,18 @@ from partpose.services.simulation.scenes import Scene
 from partpose.services.simulation.stereo_camera import GAMMA, verged_rig
 
 # The focal length in image widths, the baseline and the working distance in mm, and the depth's step in mm.
-BUILDS = {"clean": (1.4, 100.0, 680.0, 0.1), "fringe": (1.46, 130.0, 730.0, 0.1), "speckle": (0.9, 50.0, 500.0, 1.0)}
+BUILDS = {
+    "clean": (1.4, 100.0, 680.0, 0.1),
+    "fringe": (1.46, 130.0, 730.0, 0.1),
+    "soft": (1.7, 130.0, 650.0, 0.05),
+    "speckle": (0.9, 50.0, 500.0, 1.0),
+}
+SHARP_PX, SOFT_PX = (0.45, 0.9), (1.0, 2.3)  # the least and the most that a lens blurs
 PROJECTOR_WIDTH = 1.25  # of the camera's field, so that it lights all of it at any depth
 PERIODS_PX = (640.0, 96.0, 16.0)  # of the fringes; each tells which period of the next a pixel sees
 READ_NOISE, SHOT_NOISE = 0.0016, 0.005  # on a fringe's amplitude: in the dark, and more at the brightness of white
 DOTS = 0.14  # the share of the dot projector's pixels that shine
+FILTERED = 0.4  # the share of speckle scans that the camera's own software smooths
 SUBPIXELS = 16  # in which OpenCV's matcher counts disparity
 
 
@@ -44,6 +52,10 @@ class Scanner:
     @property
     def step_mm(self) -> float:
         return BUILDS[self.kind][3]
+
+    @property
+    def blur_px(self) -> tuple[float, float]:
+        return SOFT_PX if self.kind == "soft" else SHARP_PX
 
     @property
     def rig(self) -> StereoRig:
@@ -77,7 +89,7 @@ def capture(
     lights = [studio.light(rig.left, T_camera_world)]
     if stereo or scanner.kind == "speckle":
         lights.append(studio.light(rig.right, rig.T_right_left @ T_camera_world))
-    if scanner.kind == "fringe":
+    if scanner.kind in ("fringe", "soft"):
         depth = _fringe_depth(lights[0], scanner, projector, baseline, rng)
     elif scanner.kind == "speckle":
         depth = _speckle_depth(lights, scanner, projector, rng)
@@ -85,13 +97,13 @@ def capture(
         sensor = RangeSensor(rig.left, RangeSensor.noise_mm * scanner.noise, baseline)
         depth = scan(sensor, scene.placed(T_camera_world), seed)[0]
     flash = rng.choice([0, 0.3, 4], p=[0.55, 0.25, 0.2]) if scanner.kind == "fringe" else 0
-    left, *right = _pictures(lights[: 1 + stereo], flash, scanner.noise, rng)
+    left, *right = _pictures(lights[: 1 + stereo], 20 if scanner.kind == "soft" else flash, scanner, rng)
     return Capture(np.rint(depth / scanner.step_mm) * np.float32(scanner.step_mm), left, right[0] if right else None)
 
 
-def _pictures(lights: list[Light], flash: float, noise: float, rng: np.random.Generator) -> list[np.ndarray]:
+def _pictures(lights: list[Light], flash: float, scanner: Scanner, rng: np.random.Generator) -> list[np.ndarray]:
     """Grey pictures under the room's light and `flash` times the projector's, exposed so that highlights clip."""
-    blur, grain = rng.uniform(0.45, 0.9), noise * rng.uniform(1, 4)
+    blur, grain = rng.uniform(*scanner.blur_px), scanner.noise * rng.uniform(1, 4)
     images = [
         _blurred(light.view.image(light.room + flash * (light.direct + light.mirrored)), blur) for light in lights
     ]
@@ -112,7 +124,7 @@ def _fringe_depth(
     light: Light, scanner: Scanner, projector: Camera, baseline: float, rng: np.random.Generator
 ) -> np.ndarray:
     """(H, W) depth from the projector's column that each pixel decodes, coarse to fine."""
-    camera, seen, blur = scanner.rig.left, light.view, rng.uniform(0.45, 0.9)
+    camera, seen, blur = scanner.rig.left, light.view, rng.uniform(*scanner.blur_px)
     at_infinity = np.arange(camera.width, dtype=np.float32) + np.float32(projector.lens[2] - camera.lens[2])
     parallax = camera.lens[0] * float(baseline)
     column = at_infinity - parallax / scanner.distance_mm
@@ -139,6 +151,9 @@ def _fringe_depth(
     footprint = scanner.distance_mm / camera.lens[0]
     counts = np.rint(depth / footprint).astype(np.int16)
     depth[cv2.filterSpeckles(counts, 0, int(rng.integers(2, 25)), 4)[0] == 0] = 0
+    if scanner.kind == "soft":
+        lit = brightness > rng.uniform(0.1, 0.45) * _blurred(brightness, 6)  # its filter drops what glare outshines
+        return np.where(lit & (depth > 0), cv2.bilateralFilter(depth, 9, 6 * footprint, rng.uniform(1, 2)), 0)
     return np.where(depth > 0, cv2.bilateralFilter(depth, 5, 2 * footprint, rng.uniform(0.3, 1.2)), 0)
 
 
@@ -175,4 +190,7 @@ def _speckle_depth(lights: list[Light], scanner: Scanner, projector: Camera, rng
     )
     disparity = matcher.compute(left, right).astype(np.float32) / SUBPIXELS
     ripple = cv2.resize(rng.standard_normal((left.shape[0] // 9, left.shape[1] // 9), np.float32), left.shape[::-1])
-    return np.where(disparity > least, parallax / (np.maximum(disparity, 1) + 0.16 * scanner.noise * ripple), 0)
+    depth = np.where(disparity > least, parallax / (np.maximum(disparity, 1) + 0.16 * scanner.noise * ripple), 0)
+    if rng.random() < FILTERED:
+        depth = np.where(depth > 0, cv2.bilateralFilter(depth, 13, rng.uniform(4, 12), rng.uniform(1.5, 4)), 0)
+    return depth
