@@ -3,187 +3,138 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from benchmarks.bop import Frame
+from benchmarks.judge_truth import RIGHT, Truth
 from benchmarks.offline import Trained
 from partpose.services import engine
-from partpose.services.geometry.poses import invert, transform
+from partpose.services.depth.channel import Scans
+from partpose.services.geometry.poses import invert, pose, turn
 from partpose.services.observations import StereoPair
-from partpose.services.parts import Part
 from partpose.services.recognise import pipeline
 from partpose.services.recognise.alternatives import restarts_of
 from partpose.services.recognise.channel import Candidate, Channel, Proposals
+from partpose.services.recognise.eye import LIMITS
+from partpose.services.recognise.fit import examine
 from partpose.services.recognise.report import error_cues, verdict_cues
 from partpose.services.recognise.rivals import Verdict, is_real
 from partpose.services.results import Findings, Search, Start
 from partpose.services.stereo.epipolar import rectification
 
-RIGHT, WRONG = 0.08, 0.14  # diameters: a pose between the two is no example of presence, or of a lead
-LISTED = 0.2  # and within this it was right to list
-SAME_SURFACE = 0.85  # a wrong pose that lays this share of its surface on a true part's is left to the rivals
+LISTED = 0.2  # diameters: within this it was right to list a pose
+BETTER = 0.045  # by which a right pose must be nearer to the truth than another, to be an example of a lead
 OWN_SHARE = 0.7  # of a pose's error against a real set's labels: they are taken to be as far off as the pose
-LEAST_VISIBLE = 0.4
-MOST_POSES = 12_000  # of a set, for presence
+LEAST_VISIBLE = 0.35
+MOST_POSES = 6000  # of a set, for presence
+SKETCHES = 80, 4  # of a frame, and more for each part in it
+REAL_SKETCHES = 5  # times as many where the frames are real, as there are so few of those
+LEVELS = 127  # a sketch is kept as int8
+NUDGE = 0.015, 0.04  # diameters and radians, by which fits start beside the truth
 
-Examples = dict[str, tuple[np.ndarray, np.ndarray]]  # for each of the judge's networks: cues, and what it should say
+Examples = dict[str, tuple[np.ndarray, ...]]  # for each of the judge's networks: its inputs, and what it should say
 
 
 class Recorder:
     """Runs frames, and keeps the examples that they give."""
 
-    def __init__(self, trained: Trained, rough_labels: bool = False) -> None:
-        self.own_share = OWN_SHARE if rough_labels else 1.0
-        self.trained, self.rows = trained, defaultdict[str, list](list)
+    def __init__(self, trained: Trained, real: bool = False, sketches: bool = True, seed: int = 0) -> None:
+        self.trained, self.real, self.sketches, self.rng = trained, real, sketches, np.random.default_rng(seed)
+        self.own_share, self.rows = OWN_SHARE if real else 1.0, defaultdict[str, list](list)
 
     def run(self, frame: Frame, told: bool = False, data: Any = None) -> Findings:
         """A pair with rough labels is also localized from its truth, which is all that a wide baseline allows."""
         data, findings = data or self.trained.read(frame), Findings("no_match")
-        if not isinstance(data, StereoPair) or rectification(data.rig.T_right_left, data.rig.left.lens[0]):
-            with _listening() as heard:
+        with _listening(self.sketches) as heard:
+            if not isinstance(data, StereoPair) or rectification(data.rig.T_right_left, data.rig.left.lens[0]):
                 findings = self.trained.recognise(frame, told, data)
-            self._add(frame, heard, from_truth=not told and not isinstance(data, StereoPair))
-        if isinstance(data, StereoPair) and self.own_share < 1 and frame.instances:
-            with _listening() as heard:
+            if isinstance(data, StereoPair) and self.real and frame.instances:
                 starts = [Start(str(instance.part), instance.poses[0]) for instance in frame.instances]
                 engine.localize(data, list(self.trained.models.values()), starts, Search())
-            self._add(frame, heard, from_truth=False)
+        if heard["channel"]:
+            truth = Truth(self.trained, frame, heard["channel"][0].T_data_channel)
+            if self.sketches and not isinstance(data, StereoPair):
+                self._fit_from_truth(truth, heard["channel"][0])
+            self._add_presence(truth, heard["presence"])
+            self._add_sketches(truth, heard["eye"])
+            self._add_leads(truth, heard["lead"])
+            for verdict in heard["verdict"]:
+                self._add_verdict(truth, verdict)
         return findings
 
-    def _add(self, frame: Frame, heard: dict[str, list], from_truth: bool) -> None:
-        truth = Truth(self.trained, frame, heard["channel"][0].T_data_channel if heard["channel"] else np.eye(4))
-        for index in np.random.default_rng(0).permutation(len(heard["presence"]))[
-            : MOST_POSES // max(len(self.trained.dataset.frames), 3)
-        ]:
-            model, T, cues = heard["presence"][index]
-            if is_real(T) and (present := truth.presence(model, T)) is not None:
-                self.rows["presence"].append((cues, present))
-        if heard["channel"] and from_truth:
-            self._add_from_truth(truth, heard["channel"][0])
-        for holder, rivals, cues in heard["lead"]:
-            ours = truth.error(holder, exactly=True)
-            for rival, sides in zip(rivals, cues, strict=True):
-                theirs = truth.error(rival, exactly=True)
-                if min(ours, theirs) < RIGHT and max(ours, theirs) > WRONG:
-                    self.rows["lead"].append((sides, ours < theirs))
-        for verdict in heard["verdict"]:
-            self._add_verdict(truth, verdict)
-
     def examples(self) -> Examples:
-        return {
-            name: (np.array([r[0] for r in rows]), np.array([r[1] for r in rows], float))
-            for name, rows in self.rows.items()
-        }
+        return {name: tuple(map(np.array, zip(*rows, strict=True))) for name, rows in self.rows.items()}
 
-    def _add_from_truth(self, truth: "Truth", channel: Channel) -> None:
+    def _fit_from_truth(self, truth: Truth, channel: Channel) -> None:
         """Fit each true part and some of its restarts, so that the judge also learns from those that were missed."""
         channel.release()
-        models, rng = {model.name: model for model in channel.models}, np.random.default_rng(0)
+        models, rng = {model.name: model for model in channel.models}, self.rng
+        count = REAL_SKETCHES if self.real else 1
         for instance in truth.known:
             if instance.visible > LEAST_VISIBLE and (model := models.get(str(instance.part))):
                 T = invert(channel.T_data_channel) @ self.trained.centred(instance.part, instance.poses[0])
-                near, others = (
-                    Proposals.of(model, np.array([T, T])),
-                    Proposals.of(model, rng.permutation(restarts_of(model, T))[:3]),
-                )
-                channel.align(Proposals(model, near.poses[1:], near.owns[1:]))
-                channel.align(others)
-                for batch in (near, others):
-                    for fitted, evidence in zip(batch.poses, channel.fit(batch), strict=True):
-                        if (present := truth.presence(model, fitted)) is not None:
-                            self.rows["presence"].append((evidence.cues, present))
+                shifts, spins = rng.normal(0, NUDGE[0] * model.diameter, (count, 3)), rng.normal(0, NUDGE[1], (count, 3))
+                near = [pose(translation=a) @ turn(b, T[:3, 3]) @ T for a, b in zip(shifts, spins, strict=True)]
+                batch = Proposals.of(model, np.array([*near, *rng.permutation(restarts_of(model, T))[:count]]))
+                channel.align(batch)
+                examine(channel, [batch], "")
 
-    def _add_verdict(self, truth: "Truth", verdict: Verdict) -> None:
+    def _add_presence(self, truth: Truth, heard: list) -> None:
+        for index in self.rng.permutation(len(heard))[: MOST_POSES // max(len(self.trained.dataset.frames), 3)]:
+            model, T, cues = heard[index]
+            if is_real(T) and (present := truth.presence(model, T)) is not None:
+                self.rows["presence"].append((cues, float(present)))
+
+    def _add_sketches(self, truth: Truth, heard: list) -> None:
+        """Those that the eye takes for parts come first: its mistakes there are the costly ones."""
+        count = (SKETCHES[0] + SKETCHES[1] * len(truth.known)) * (REAL_SKETCHES if self.real else 1)
+        order = np.argsort([self.rng.exponential() / np.interp(each[-1], (-6, 0), (0.25, 1)) for each in heard])
+        for model, T, cues, sketch, _ in (heard[index] for index in order[:count]):
+            if is_real(T):
+                present, error = truth.presence(model, T), truth.error_at(model, T)
+                if error < LISTED or not (truth.unlabelled(model, T) or truth.on_a_stranger(model, T)):
+                    within = error * self.own_share < np.array(LIMITS)
+                    self.rows["eye"].append((sketch, cues, [np.nan if present is None else present, *within]))
+
+    def _add_leads(self, truth: Truth, heard: list) -> None:
+        for holder, rivals, cues in heard:
+            ours = truth.error(holder, exactly=True)
+            for rival, sides in zip(rivals, cues, strict=True):
+                theirs = truth.error(rival, exactly=True)
+                if min(ours, theirs) < RIGHT and abs(ours - theirs) * self.own_share > BETTER:
+                    self.rows["lead"].append((sides, float(ours < theirs)))
+
+    def _add_verdict(self, truth: Truth, verdict: Verdict) -> None:
         own = truth.error(verdict.best)
         best = min([own, *(truth.error(rival) for rival, _ in verdict.rivals)])
         model, T = verdict.best.model, verdict.best.T
         if best < LISTED or not (truth.unlabelled(model, T) or (verdict.rivals and truth.on_a_stranger(model, T))):
-            self.rows["verdict"].append((verdict_cues(verdict), best < LISTED))
+            self.rows["verdict"].append((verdict_cues(verdict), float(best < LISTED)))
         if own < LISTED and not verdict.rivals:
             self.rows["error"].append((error_cues(verdict)[0], np.log(max(own * self.own_share, 1e-4))))
 
 
-class Truth:
-    def __init__(self, trained: Trained, frame: Frame, T_data_channel: np.ndarray) -> None:
-        self.trained, self.frame, self.T_data_channel = trained, frame, T_data_channel
-        self.known = [instance for instance in frame.instances if instance.part in trained.models]
-        self.middles = np.reshape([trained.centred(i.part, i.poses[0])[:3, 3] for i in self.known], (-1, 3))
-
-    def error(self, candidate: Candidate, exactly: bool = False) -> float:
-        """In diameters. Unless `exactly`, turns that the frame cannot tell apart count as true."""
-        return self._error(candidate.model, candidate.T, exactly) if is_real(candidate.T) else np.inf
-
-    def presence(self, model: Any, T: np.ndarray) -> bool | None:
-        error = self._error(model, T, False)
-        if (
-            error > WRONG
-            and not self.unlabelled(model, T)
-            and not (self._on_a_part(model, T) or self.on_a_stranger(model, T))
-        ):
-            return False
-        return True if error < RIGHT else None
-
-    def unlabelled(self, model: Any, T: np.ndarray) -> bool:
-        return self.frame.is_unlabelled(self.trained.dataset.parts[int(model.name)].middle(self._as_filed(model, T)))
-
-    def on_a_stranger(self, model: Any, T: np.ndarray) -> bool:
-        """What tells a look-alike from the part may be hidden, so only a pose that has no rivals is blamed for it."""
-        gaps = np.linalg.norm(self.frame.strangers - self._as_filed(model, T)[:3, 3], axis=1)
-        return bool((gaps < 0.3 * model.diameter).any())
-
-    def _as_filed(self, model: Any, T: np.ndarray) -> np.ndarray:
-        return self.T_data_channel @ T @ invert(self.trained.models[int(model.name)].part.T_part_centred)
-
-    def _near(self, model: Any, T: np.ndarray) -> list:
-        gaps = np.linalg.norm(self.middles - (self.T_data_channel @ T)[:3, 3], axis=1)
-        return [self.known[index] for index in np.flatnonzero(gaps < 0.3 * model.diameter)]
-
-    def _error(self, model: Any, T: np.ndarray, exactly: bool) -> float:
-        part = self.trained.dataset.parts[int(model.name)]
-        poses = [
-            true
-            for i in self._near(model, T)
-            if i.part == int(model.name)
-            for true in i.poses[: 1 if exactly else None]
-        ]
-        return min((part.mssd(self._as_filed(model, T), true) for true in poses), default=np.inf) / part.diameter
-
-    def _on_a_part(self, model: Any, T: np.ndarray) -> bool:
-        for instance in self._near(model, T):
-            points = transform(invert(instance.poses[0]) @ self.T_data_channel @ T, model.solid.skin[:60])
-            gaps = _surface(self.trained.models[instance.part].part).query(
-                points, distance_upper_bound=0.02 * model.diameter
-            )[0]
-            if np.mean(np.isfinite(gaps)) > SAME_SURFACE:
-                return True
-        return False
-
-
-@cache
-def _surface(part: Part) -> cKDTree:
-    return cKDTree(part.mesh.sample(20_000)[0])
-
-
 @contextmanager
-def _listening() -> Iterator[dict[str, list]]:
-    """Collects what the channel of each recognition is asked and answers."""
+def _listening(sketches: bool) -> Iterator[dict[str, list]]:
+    """Collects what the channel of each job is asked and answers, from then on."""
     heard: dict[str, list] = defaultdict(list)
     report = pipeline.report
 
-    def listen(job: Any, channel: Channel, *arguments: Any) -> Findings:
-        fit, measure, inspect = channel.fit, channel.measure, channel.inspect
+    def listen(job: Any, channel: Any, *arguments: Any) -> Findings:
+        look, measure, inspect = channel.look, channel.measure, channel.inspect
 
-        def fitting(proposals: Any, finely: bool = False) -> Any:
-            found = fit(proposals, finely)
-            heard["presence"] += [
-                (proposals.model, T.copy(), e.cues) for T, e in zip(proposals.poses, found, strict=True)
-            ]
-            return found
+        def looking(proposals: Proposals, found: Any, odds: np.ndarray) -> np.ndarray:
+            looks = look(proposals, found, odds)
+            seen = [(proposals.model, T.copy(), each.cues) for T, each in zip(proposals.poses, found, strict=True)]
+            heard["presence"] += seen
+            if sketches and isinstance(channel, Scans) and len(rows := np.flatnonzero(looks[:, 0] != odds)):
+                maps = np.rint(channel.views[0][0].sketch(proposals.only(rows)) * LEVELS).astype(np.int8)
+                heard["eye"] += [(*seen[row], each, looks[row, 0]) for row, each in zip(rows, maps, strict=True)]
+            return looks
 
         def measuring(candidate: Candidate, own: int) -> Any:
             found = measure(candidate, own)
@@ -197,8 +148,8 @@ def _listening() -> Iterator[dict[str, list]]:
             return found
 
         heard["channel"].append(channel)
-        with patch.multiple(channel, fit=fitting, measure=measuring, inspect=inspecting):
-            return job(channel, *arguments)
+        channel.look, channel.measure, channel.inspect = looking, measuring, inspecting
+        return job(channel, *arguments)
 
     def reporting(channel: Channel, verdict: Verdict, *arguments: Any) -> Any:
         heard["verdict"].append(verdict)

@@ -10,7 +10,7 @@ from partpose.services.depth.gridding import as_depth_image
 from partpose.services.errors import InputError
 from partpose.services.geometry.poses import pose
 from partpose.services.image.contour import seek
-from partpose.services.image.picture import gradients
+from partpose.services.image.picture import read_edges
 from partpose.services.model.samples import columns, locate
 from partpose.services.observations import Cloud, DepthImage
 from partpose.services.simulation.finishes import FINISHES
@@ -71,5 +71,5 @@ def test_an_edge_is_found_to_a_fifth_of_a_pixel_in_any_direction_and_colour(seed
     picture[..., seed % 3] = cv2.GaussianBlur(150 + 50 * side, (0, 0), 0.6)
     s["u"][0], s["v"][0], s["du"][0], s["dv"][0], s["pixel"][0] = 32, 32, np.cos(angle), np.sin(angle), 1
     locate(s, 1, (64, 64), (64, 64), 1, 13.0)
-    seek(s, 1, gradients(picture, np.ones((64, 64), np.float32)), 2.0)
+    seek(s, 1, read_edges(picture, np.ones((64, 64), np.float32)).gradient, 2.0)
     assert s["hit"][0] > 0.5 and s["residual"][0] == pytest.approx(offset, abs=0.2)

@@ -27,6 +27,7 @@ from partpose.services.recognise.channel import (
     Progress,
     Proposals,
 )
+from partpose.services.recognise.eye import LIMITS, eye_for
 from partpose.services.results import Outcome
 
 SOURCES = "faces", "votes"
@@ -35,12 +36,14 @@ WIDE = Schedule(8, 4, 96, 48, 0.06, 0.008, -np.inf)
 CLOSE = Schedule(4, 4, 160, 64, 0.012, 0.0)
 FINE = Schedule(3, 3, 640, 160, 0.003, 0.0)
 ROUGH_GLANCE, GLANCE = Glance(32, 16, 0.025), Glance(96, 48, 0.002)
+WORTH_SKETCHING, MOSTLY_SHARED = -5.0, 0.3  # the log odds of its cues, and the share of its data that others claim
+SKETCHES = 4  # at a time, so that they stay in the cache
 FLAT = 0.12  # a normal spread below this is mostly one plane
-SIMILAR = "One patch of it misfits far more than the rest, as on a similar part with another hole or boss."
 FAULTS = {  # what is said of a cue, and how much of it is still usual for a right pose
     "sunk": ("It would be sunk into the table or a wall.", 0.3),
     "seen_through": ("The sensor saw through {:.0%} of its surface.", 0.04),
     "missing_patch": ("A piece of it is missing in the scan, as it would be on a similar part.", 0.3),
+    "conspicuous_patch": ("One patch misfits far more than the rest, as on a part with another hole or boss.", 0.4),
     "outline_runs_on": ("The scanned surface goes on where the part would end.", 0.08),
     "near_misses": ("The scanned surface has another shape.", 0.15),
     "on_background": ("It would lie in the table or a wall.", 0.2),
@@ -95,9 +98,16 @@ class Scans:
     def measure(self, candidate: Candidate, own: int) -> Evidence:
         return self._gather(Proposals.of(candidate.model, candidate.T[None], own), candidate.evidence.system[None])[0]
 
-    def misfits(self, candidate: Candidate) -> bool:
-        cues = dict(zip(inspection.VERDICT, self.inspect(candidate, [], NOBODY).cues.tolist(), strict=True))
-        return inspection.has_conspicuous_patch(cues | {"overhanging_patch": 0})
+    def look(self, proposals: Proposals, found: Sequence[Evidence], odds: np.ndarray) -> np.ndarray:
+        """Only poses that stand a chance are sketched. Each view counts as it does in their cues."""
+        looks = odds[:, None].repeat(1 + len(LIMITS), axis=1)
+        rows = [row for row, each in enumerate(found) if odds[row] > WORTH_SKETCHING and each.shared < MOSTLY_SHARED]
+        for first in range(0, len(rows), SKETCHES):
+            some, eye = np.array(rows[first : first + SKETCHES]), eye_for(self.kind)
+            cues, weights = np.array([found[row].cues for row in some]), np.array([found[row].detail for row in some])
+            said = [eye(view.sketch(batch), cues) for view, batch in self._batches(proposals.only(some))]
+            looks[some] = np.einsum("nv,vnk->nk", weights, said)
+        return looks
 
     def recalibrate(self, believed: Sequence[Candidate]) -> list[np.ndarray]:
         return [candidate.T for candidate in believed]
@@ -121,7 +131,7 @@ class Scans:
         if cues[worst] > FAULTS[worst][1] / 2:
             fault = FAULTS[worst][0].format(cues[worst])
         exposed = 1 - cues["hidden"] - cues["covered"] - cues["outside"]
-        doubt = COVERED if exposed < LEAST_EXPOSED else SIMILAR if inspection.has_conspicuous_patch(cues) else None
+        doubt = COVERED if exposed < LEAST_EXPOSED else None
         return Account(
             {name: value for name, value in cues.items() if value}, max(exposed - cues["unmeasured"], 0.0), fault, doubt
         )

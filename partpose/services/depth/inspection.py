@@ -1,6 +1,6 @@
 """The closer look at a chosen pose, over all views: the cues of its verdict, and of its lead over each rival."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,17 +11,19 @@ from partpose.services.depth.view import View
 from partpose.services.geometry.views import nearest_view
 from partpose.services.image.contour import edge_width, edges_alone, trace
 from partpose.services.model.samples import columns
-from partpose.services.recognise.channel import Candidate, Inspection, lead_cues, logarithm, presence_cue
+from partpose.services.recognise.channel import Candidate, Inspection, lead_cues, logarithm, odds_cues
+from partpose.services.recognise.eye import LIMITS
 
-SIDE = {  # what speaks for one of two poses. Areas and lengths enter by their logarithms
+ODDS = dict.fromkeys(["presence", *(f"within_{limit:g}" for limit in LIMITS)], 1)
+SIZES = {  # what speaks for one of two poses. Areas and lengths enter by their logarithms
     "other_seen_through": 1,
     "explains_alone": 1,
     "other_seen_through_widely": 1,
     "explains_alone_widely": 1,
     "own_edges_found": 1,
     "own_edges_missing": -1,
-    "presence": 1,
 }
+SIDE = SIZES | ODDS
 CONDITIONS = "coarseness", "noisiness", "picture", "unmeasured", "close_match", "seen_through"  # how good the data is
 LEAD = SIDE | {f"rival_{name}": -sign for name, sign in SIDE.items()} | dict.fromkeys(CONDITIONS, 0)
 _CONDITIONS = [list(evidence.CUES).index(name) for name in CONDITIONS]
@@ -42,7 +44,7 @@ CLOSEUP = {
 SMALLEST_PATCH, CONSPICUOUS = 1.0, 3.0  # in tolerances squared, and times the misfit elsewhere
 PATCH_SHARE = 0.001  # of the matched area
 RAISED = 1 / 3  # such a patch counts for less, as it may be where a neighbour touches
-VERDICT = {"presence": 1} | CLOSEUP | evidence.CUES
+VERDICT = ODDS | CLOSEUP | {"conspicuous_patch": -1} | evidence.CUES
 AREAS = [index for index, name in enumerate(CLOSEUP) if name.endswith(("area", "patch", "elsewhere"))]
 
 
@@ -54,7 +56,7 @@ def inspect(
     own: int,
 ) -> Inspection:
     """`views` come with `T_scan_channel`. Leads add up over them, and misfit is averaged by `weights`."""
-    model, sides, closeups = candidate.model, np.zeros((len(rivals), 2, len(SIDE) - 1)), []
+    model, sides, closeups = candidate.model, np.zeros((len(rivals), 2, len(SIZES))), []
     for view, T_scan_channel in views:
         scan, T = view.scan, T_scan_channel @ candidate.T
         closeup = look_closely(scan, model.shape_in(scan), T, own)
@@ -68,18 +70,18 @@ def inspect(
                 theirs, width = _trace(view, rival, T_rival, own), edge_width(scan, model.diameter, T[2, 3])
                 side[:, 4:6] += np.array([edges_alone(ours, theirs, width), edges_alone(theirs, ours, width)]) / width
     cues, close = candidate.evidence.cues, weights @ np.array(closeups)
+    conspicuous = _conspicuous(dict(zip(CLOSEUP, close.tolist(), strict=True)))
     close[AREAS] = logarithm(close[AREAS])
     leads = lead_cues(sides, [candidate, *rivals], cues[_CONDITIONS])
-    return Inspection(np.concatenate([presence_cue([candidate]), close, cues]), leads)
+    return Inspection(np.concatenate([odds_cues([candidate])[0], close, [conspicuous], cues]), leads)
 
 
-def has_conspicuous_patch(cues: Mapping[str, float]) -> bool:
-    """Whether one patch misfits far more than all the rest. A sensor that makes one such patch makes others too."""
-    areas = {name: np.expm1(5 * np.sqrt(cues[name])) for name in np.array(list(CLOSEUP))[AREAS]}
+def _conspicuous(areas: dict[str, float]) -> float:
+    """0 to 1 for how far one patch misfits more than all the rest. A sensor that makes one makes others too."""
     patch = max(areas["missing_patch"], areas["overhanging_patch"], RAISED * areas["raised_patch"])
     elsewhere = areas["missing_elsewhere"] + areas["raised_elsewhere"] + RAISED * areas["overhanging_elsewhere"]
     least = SMALLEST_PATCH + PATCH_SHARE * areas["matched_area"]
-    return bool(patch > least + CONSPICUOUS * elsewhere)
+    return patch**2 / (patch**2 + (least + CONSPICUOUS * elsewhere) ** 2)
 
 
 def _trace(view: View, candidate: Candidate, T: np.ndarray, own: int) -> np.ndarray:

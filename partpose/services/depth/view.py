@@ -12,11 +12,12 @@ from partpose.services.depth.model import RangeModel
 from partpose.services.depth.refinement import Glance, Schedule, promise, refine
 from partpose.services.depth.regions import Regions, segment
 from partpose.services.depth.scan import Scan, fill_normals, make_scan, typical_depth
+from partpose.services.depth.sketch import sketch
 from partpose.services.depth.surroundings import Walls, survey
 from partpose.services.errors import InputError
 from partpose.services.geometry.box import Box
 from partpose.services.geometry.poses import invert
-from partpose.services.image.picture import NO_PICTURE, gradients, is_painted
+from partpose.services.image.picture import NO_PICTURE, Picture, is_painted, read_edges
 from partpose.services.image.registration import check_registration
 from partpose.services.model.samples import columns
 from partpose.services.observations import Cloud, DepthImage, RangeData
@@ -33,13 +34,21 @@ ABSURD = 12.0  # a part that misses either limit by this factor was uploaded in 
 @dataclass(frozen=True, eq=False)
 class View:
     scan: Scan
-    gradient: np.ndarray  # of its picture, or NO_PICTURE
+    picture: Picture  # or NO_PICTURE
     regions: Regions
     planes: np.ndarray  # (h, w) the number of the roughly flat region that each cell lies in, or a negative one
     walls: Walls
     roi: Box | None  # in the scan's frame
     models: list[RangeModel]  # those of a size that this scan can show
     T_data_scan: np.ndarray  # to the frame that the job's first data came in
+
+    @property
+    def gradient(self) -> np.ndarray:
+        return self.picture.gradient
+
+    def sketch(self, batch: Proposals) -> np.ndarray:
+        model, poses, owns = batch
+        return sketch(columns(), self.scan, self.picture, model.template, model.outer_shape, poses, owns)
 
     def promise(self, batch: Proposals, glance: Glance) -> np.ndarray:
         return promise(columns(), self.scan, self.gradient, batch.model.template, batch.poses, batch.owns, glance)
@@ -68,10 +77,10 @@ def prepare(data: RangeData, T_first_data: np.ndarray, models: Sequence[RangeMod
     planes = segment(scan, BENT_PX)
     np.take(np.append(planes.patches.sizes[:, 3], (0, 0)).astype(np.float32), planes.owners, out=scan.spans)
     fill_normals(scan)
-    gradient = NO_PICTURE if image.picture is None else gradients(image.picture, image.depth)
+    picture = NO_PICTURE if image.picture is None else read_edges(image.picture, image.depth)
     if isinstance(data, DepthImage) and image.picture is not None and not is_painted(image.picture, image.depth):
-        check_registration(gradient, image.depth, image.camera.lens[0])
-    return View(scan, gradient, regions, planes.owners, walls, roi, models, T_data_scan)
+        check_registration(picture.gradient, image.depth, image.camera.lens[0])
+    return View(scan, picture, regions, planes.owners, walls, roi, models, T_data_scan)
 
 
 def _has_surface(depth: np.ndarray) -> bool:

@@ -1,5 +1,7 @@
 """A scan's picture as gradients, in units of the contrast around them."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -11,17 +13,25 @@ LEAST_CONTRAST = 0.015  # of the brightness, per pixel: a weaker gradient is noi
 AROUND = 0.5  # of the mean gradient nearby, which an edge must also stand out from
 CELL_PX, AROUND_CELLS = 4, 5
 DARK = 10  # grey levels: below about this a camera shows mostly noise
-NO_PICTURE = np.zeros((0, 0, 2), np.int16)
 
 _PER_LOG = 255 / np.log1p(255 / DARK)
 _LOGARITHM = np.rint(np.log1p(np.arange(256) / DARK) * _PER_LOG).astype(np.uint8)
 _STEPS = 64  # of a raw gradient, for each level of that logarithm per pixel
 
 
-def gradients(picture: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    """(H, W, 2) int16 for a grey or BGR picture. The logarithm makes an edge in shadow count as one in the light."""
+class Picture(NamedTuple):
+    gradient: np.ndarray  # (H, W, 2) int16
+    levels: np.ndarray  # (H, W) uint8: the logarithm of the brightness; 0 where it is black, or was not painted
+
+
+NO_PICTURE = Picture(np.zeros((0, 0, 2), np.int16), np.zeros((0, 0), np.uint8))
+
+
+def read_edges(picture: np.ndarray, depth: np.ndarray) -> Picture:
+    """From a grey or BGR picture. The logarithm makes an edge in shadow count as one in the light."""
+    grey = picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
     if picture.ndim == 3 and np.ptp(picture[::16, ::16], axis=2).max() < DARK:
-        picture = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
+        picture = grey
     taps, (height, width) = np.arange(-2, 3), depth.shape
     smooth = np.exp(-0.5 * (taps / BLUR_PX) ** 2)
     slope, smooth = _STEPS * taps * smooth / (taps**2 @ smooth), smooth / smooth.sum()
@@ -33,7 +43,7 @@ def gradients(picture: np.ndarray, depth: np.ndarray) -> np.ndarray:
     if is_painted(picture, depth):
         scale[cv2.dilate(cv2.inRange(picture, (0, 0, 0), (0, 0, 0)), np.ones((5, 5), np.uint8)) > 0] = 0
     _scale(gradient.ravel(), scale.ravel())
-    return gradient
+    return Picture(gradient, levels if picture is grey else cv2.LUT(grey, _LOGARITHM))
 
 
 def is_painted(picture: np.ndarray, depth: np.ndarray) -> bool:

@@ -53,7 +53,8 @@ class Candidate:
     evidence: Evidence
     log_odds: float  # that the part is there, at this pose or at one that looks the same
     source: str
-    misfit: float = 0.0  # the log odds that a closer look has taken off
+    exactness: tuple[float, ...] = ()  # the log odds that it is within each of the eye's limits, if there is an eye
+    correction: float = 0.0  # what the eye has added to the log odds that its cues give
 
 
 class Inspection(NamedTuple):
@@ -77,14 +78,15 @@ def logarithm(sizes: np.ndarray) -> np.ndarray:
     return np.log1p(sizes) ** 2 / 25
 
 
-def presence_cue(candidates: Sequence[Candidate]) -> np.ndarray:
-    return expit(np.array([candidate.log_odds for candidate in candidates]) / 4) ** 2
+def odds_cues(candidates: Sequence[Candidate]) -> np.ndarray:
+    """(N, K) each one's log odds of presence, and of exactness."""
+    return expit(np.array([(candidate.log_odds, *candidate.exactness) for candidate in candidates]) / 4) ** 2
 
 
 def lead_cues(sides: np.ndarray, candidates: Sequence[Candidate], conditions: np.ndarray) -> np.ndarray:
     """`Inspection.leads` from the (rivals, 2, S) sizes that speak for a pose and for each rival."""
-    presence, sides = presence_cue(candidates), np.dstack([logarithm(sides), np.empty(sides.shape[:2])])
-    sides[:, 0, -1], sides[:, 1, -1] = presence[0], presence[1:]
+    odds = odds_cues(candidates)
+    sides = np.dstack([logarithm(sides), np.stack(np.broadcast_arrays(odds[:1], odds[1:]), axis=1)])
     return np.dstack([sides, sides[:, ::-1], np.broadcast_to(conditions, (*sides.shape[:2], len(conditions)))])
 
 
@@ -132,8 +134,8 @@ class Channel(Protocol):
     def measure(self, candidate: Candidate, own: int) -> Evidence:
         """The evidence at a pose as it stands, under the present claims."""
 
-    def misfits(self, candidate: Candidate) -> bool:
-        """Whether one patch of the part is plainly wrong, whatever its neighbours turn out to be."""
+    def look(self, proposals: Proposals, found: Sequence[Evidence], odds: np.ndarray) -> np.ndarray:
+        """(N, K) log odds of presence and of exactness for fitted poses, whose cues give them these (N,) odds."""
 
     def recalibrate(self, believed: Sequence[Candidate]) -> list[np.ndarray]:
         """Let the believed parts correct what is assumed of the sensor. Returns their poses after that."""

@@ -13,8 +13,6 @@ from partpose.services.recognise.judge import judge_for
 
 R = TypeVar("R")
 
-MISFITTING = -1.0  # log odds: a twin of such a pose may yet be right
-
 
 def align(channel: Channel, batches: Sequence[Proposals], wide: bool = False) -> list[np.ndarray]:
     """Fit each batch roughly, in place. Returns its promises."""
@@ -43,25 +41,25 @@ def turn_to_fit(channel: Channel, batches: Sequence[Proposals]) -> None:
 
 def examine(channel: Channel, batches: Sequence[Proposals], source: str, finely: bool = False) -> list[list[Candidate]]:
     """Fit and judge each batch."""
-    presence, examined = judge_for(channel.kind).presence, []
-    for batch, found in zip(batches, _shared_out(lambda piece: channel.fit(piece, finely), batches), strict=True):
-        odds = presence(np.array([evidence.cues for evidence in found])).tolist() if found else []
-        examined.append([Candidate(batch.model, *each, source) for each in zip(batch.poses, found, odds, strict=True)])
-    return examined
+    presence = judge_for(channel.kind).presence
+
+    def work(piece: Proposals) -> list[Candidate]:
+        found = channel.fit(piece, finely)
+        odds = presence(np.array([evidence.cues for evidence in found]))
+        looks = zip(piece.poses, found, channel.look(piece, found, odds).tolist(), odds.tolist(), strict=True)
+        return [
+            Candidate(piece.model, T, evidence, there, source, tuple(exactness), there - before)
+            for T, evidence, (there, *exactness), before in looks
+        ]
+
+    return _shared_out(work, batches)
 
 
 def reconsider(channel: Channel, candidate: Candidate, own: int) -> Candidate:
     """The candidate as the present claims leave it."""
     evidence = channel.measure(candidate, own)
-    return replace(
-        candidate, evidence=evidence, log_odds=float(judge_for(channel.kind).presence(evidence.cues)) - candidate.misfit
-    )
-
-
-def vetted(channel: Channel, candidate: Candidate) -> Candidate:
-    """The candidate after a look at every pixel, which sees a small feature in the wrong place."""
-    misfit = (candidate.log_odds - MISFITTING) * channel.misfits(candidate)
-    return replace(candidate, log_odds=candidate.log_odds - misfit, misfit=misfit)
+    odds = float(judge_for(channel.kind).presence(evidence.cues))
+    return replace(candidate, evidence=evidence, log_odds=odds + candidate.correction)
 
 
 def merged(batches: Sequence[Proposals]) -> list[Proposals]:

@@ -1,6 +1,7 @@
 """Refining rough poses, each without leaving its neighbourhood."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def locate(channel: Channel, start: Proposals) -> Candidate:
     if found:
         return max(found, key=lambda candidate: candidate.log_odds)
     wandered = examine(channel, [Proposals.of(model, T[None])], "start")[0][0]
-    return reconsider(channel, Candidate(model, T.copy(), wandered.evidence, 0.0, "start"), NOBODY)
+    return reconsider(channel, replace(wandered, T=T.copy(), correction=min(wandered.correction, 0)), NOBODY)
 
 
 def localize(channel: Channel, starts: Sequence[Proposals]) -> list[Verdict]:

@@ -2,23 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from partpose.services.geometry.box import Box
-from partpose.services.jit import kernel, parallel
+from partpose.services.jit import kernel
 from partpose.services.model.known import SAME_PLACE
 from partpose.services.model.sameness import distinct
 from partpose.services.recognise.alternatives import restarts_of
 from partpose.services.recognise.channel import NOBODY, Candidate, Channel, Proposals
 from partpose.services.recognise.choice import SHARED
-from partpose.services.recognise.fit import align, examine, merged, reconsider, vetted
+from partpose.services.recognise.fit import align, examine, merged, reconsider
 from partpose.services.results import Search
 
 SURE = 2.0  # log odds
-CLEAR = 4.0  # log odds that need no closer look before they claim data
 LIKELY = -1.0
 PLAUSIBLE = -3.0  # log odds from which a restart may lead to the part
 WORTH_A_LOOK = 0.1  # the promise of a part that is mostly hidden
@@ -85,8 +83,6 @@ class Pool:
         found = [candidate for some in examine(self.channel, batches, source) for candidate in some]
         self.channel.stats["verifications"] += len(found)
         found = [c for c in found if self.roi is None or self.roi.holds(c.T[None, :3, 3])[0]]
-        unclear = [c for c in found if 0 < c.log_odds < CLEAR]
-        found = [c for c in found if c not in unclear] + parallel(partial(vetted, self.channel), unclear)
         self.candidates += found
         self.plausible += [c for c in found if c.log_odds > PLAUSIBLE]
         self.likely |= {c.model for c in found if c.log_odds > LIKELY}

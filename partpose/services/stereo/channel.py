@@ -17,7 +17,7 @@ from partpose.services.recognise.channel import (
     Progress,
     Proposals,
     lead_cues,
-    presence_cue,
+    odds_cues,
 )
 from partpose.services.results import Outcome
 from partpose.services.stereo import cues, rivalry
@@ -132,9 +132,9 @@ class Pair:
             refine(candidate.model, candidate.T, self.sight, self.cover, own, placement.fit, REMEASURE), own
         )
 
-    def misfits(self, candidate: Candidate) -> bool:
+    def look(self, proposals: Proposals, found: Sequence[Evidence], odds: np.ndarray) -> np.ndarray:
         """Its cues count every feature already."""
-        return False
+        return odds[:, None]
 
     def recalibrate(self, believed: Sequence[Candidate]) -> list[np.ndarray]:
         self.believed_before, drifted = believed, allow_for_drift(believed, self.sight)
@@ -152,7 +152,7 @@ class Pair:
             theirs = rival.evidence.detail
             side[:] = rivalry.own_edges(ours, theirs, self.sight), rivalry.own_edges(theirs, ours, self.sight)
         leads = lead_cues(sides, [candidate, *rivals], np.zeros(0))
-        return Inspection(np.concatenate([presence_cue([candidate]), candidate.evidence.cues]), leads)
+        return Inspection(np.concatenate([odds_cues([candidate])[0], candidate.evidence.cues]), leads)
 
     def claim(self, candidate: Candidate, number: int) -> None:
         self._believe(candidate.evidence.detail, number)
