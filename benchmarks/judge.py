@@ -27,6 +27,7 @@ from benchmarks.judge_training import train
 from benchmarks.offline import Trained
 from benchmarks.score import score
 from benchmarks.stereo_real import RealPairs
+from partpose.services.depth import glance
 from partpose.services.depth.channel import Scans
 from partpose.services.recognise import judge
 from partpose.services.stereo.channel import Pair
@@ -53,7 +54,9 @@ SHOWN = "precision", "recall", "wrong_picks", "pickable"
 
 def signs(channel: type[Scans] | type[Pair]) -> dict[str, list[int]]:
     presence, lead, verdict = (list(cues.values()) for cues in channel.cues)
-    return {"presence": presence, "lead": lead, "verdict": [*verdict, 0], "error": [*(-sign for sign in verdict), 1]}
+    glances = dict.fromkeys(("rough", "aligned"), list(glance.CUES.values())) if channel is Scans else {}
+    error = [*(-sign for sign in verdict), 1]
+    return {"presence": presence, "lead": lead, "verdict": [*verdict, 0], "error": error} | glances
 
 
 def open_set(folder: str | Path, every: int = 1) -> Dataset:

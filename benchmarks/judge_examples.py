@@ -8,19 +8,23 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+from scipy.special import expit
 
 from benchmarks.bop import Frame
 from benchmarks.judge_truth import RIGHT, Truth
 from benchmarks.offline import Trained
 from partpose.services import engine
 from partpose.services.depth.channel import Scans
+from partpose.services.depth.view import View
 from partpose.services.geometry.poses import invert, pose, turn
 from partpose.services.observations import StereoPair
-from partpose.services.recognise import pipeline
+from partpose.services.recognise import pipeline, pool
 from partpose.services.recognise.alternatives import restarts_of
 from partpose.services.recognise.channel import Candidate, Channel, Proposals
+from partpose.services.recognise.choice import SHARED
 from partpose.services.recognise.eye import LIMITS
 from partpose.services.recognise.fit import examine
+from partpose.services.recognise.judge import judge_for
 from partpose.services.recognise.report import error_cues, verdict_cues
 from partpose.services.recognise.rivals import Verdict, is_real
 from partpose.services.results import Findings, Search, Start
@@ -33,6 +37,7 @@ LEAST_VISIBLE = 0.35
 MOST_POSES = 6000  # of a set, for presence
 SKETCHES = 80, 4  # of a frame, and more for each part in it
 REAL_SKETCHES = 5  # times as many where the frames are real, as there are so few of those
+FOLLOWED = {True: ((-12, -6, -2), (0.001, 0.01, 0.3)), False: ((-12, -6, -2), (0.02, 0.08, 0.6))}  # shares, by prospect
 LEVELS = 127  # a sketch is kept as int8
 NUDGE = 0.015, 0.04  # diameters and radians, by which fits start beside the truth
 
@@ -49,7 +54,7 @@ class Recorder:
     def run(self, frame: Frame, told: bool = False, data: Any = None) -> Findings:
         """A pair with rough labels is also localized from its truth, which is all that a wide baseline allows."""
         data, findings = data or self.trained.read(frame), Findings("no_match")
-        with _listening(self.sketches) as heard:
+        with _listening(self.sketches, self.rng) as heard:
             if not isinstance(data, StereoPair) or rectification(data.rig.T_right_left, data.rig.left.lens[0]):
                 findings = self.trained.recognise(frame, told, data)
             if isinstance(data, StereoPair) and self.real and frame.instances:
@@ -61,13 +66,15 @@ class Recorder:
                 self._fit_from_truth(truth, heard["channel"][0])
             self._add_presence(truth, heard["presence"])
             self._add_sketches(truth, heard["eye"])
+            for name in ("rough", "aligned"):
+                self.rows[name] += heard[name]
             self._add_leads(truth, heard["lead"])
             for verdict in heard["verdict"]:
                 self._add_verdict(truth, verdict)
         return findings
 
     def examples(self) -> Examples:
-        return {name: tuple(map(np.array, zip(*rows, strict=True))) for name, rows in self.rows.items()}
+        return {name: tuple(map(np.array, zip(*rows, strict=True))) for name, rows in self.rows.items() if rows}
 
     def _fit_from_truth(self, truth: Truth, channel: Channel) -> None:
         """Fit each true part and some of its restarts, so that the judge also learns from those that were missed."""
@@ -119,10 +126,10 @@ class Recorder:
 
 
 @contextmanager
-def _listening(sketches: bool) -> Iterator[dict[str, list]]:
+def _listening(sketches: bool, rng: np.random.Generator) -> Iterator[dict[str, list]]:
     """Collects what the channel of each job is asked and answers, from then on."""
     heard: dict[str, list] = defaultdict(list)
-    report = pipeline.report
+    report, prospect = pipeline.report, View.prospect
 
     def listen(job: Any, channel: Any, *arguments: Any) -> Findings:
         look, measure, inspect = channel.look, channel.measure, channel.inspect
@@ -155,6 +162,24 @@ def _listening(sketches: bool) -> Iterator[dict[str, list]]:
         heard["verdict"].append(verdict)
         return report(channel, verdict, *arguments)
 
+    def glancing(view: View, batch: Proposals, rough: bool) -> np.ndarray:
+        """Some of the poses are fitted and judged, the more the better they look, to learn what they come to."""
+        odds, channel = prospect(view, batch, rough), heard["channel"][0]
+        rows = np.flatnonzero(rng.random(len(odds)) < np.interp(odds, *FOLLOWED[rough], left=0))
+        if len(rows) and not batch.owns.any():
+            tried = batch.only(rows)
+            cues = view.glance(tried, rough)[1]
+            if rough:
+                channel.align(tried)
+            found = channel.fit(tried)
+            there = Scans.look(channel, tried, found, judge_for(channel.kind).presence(np.array([e.cues for e in found])))
+            worth = expit(there[:, 0] - pool.LIKELY) * [each.shared < SHARED for each in found]
+            heard["rough" if rough else "aligned"] += zip(cues, worth, strict=True)
+        return odds
+
     jobs = {name: partial(listen, getattr(pipeline, name)) for name in ("recognise", "localize")}
-    with patch.multiple(pipeline, report=reporting, **jobs):
+    with (
+        patch.multiple(pipeline, report=reporting, **jobs),
+        patch.object(View, "prospect", glancing if sketches else prospect),
+    ):
         yield heard

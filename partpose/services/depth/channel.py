@@ -1,6 +1,7 @@
 """One or more scans of a scene, each with its picture if it has one, as the recogniser's channel."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from partpose.services.depth.drawing import claim
 from partpose.services.depth.emptiness import outcome_without_parts
 from partpose.services.depth.flat_search import FlatSearch
 from partpose.services.depth.model import RangeModel
-from partpose.services.depth.refinement import Glance, Schedule
+from partpose.services.depth.refinement import Schedule
 from partpose.services.depth.view import View
 from partpose.services.depth.vote_search import vote_instead, vote_on_the_rest
 from partpose.services.geometry.poses import invert
@@ -35,7 +36,6 @@ ROUGH = Schedule(5, 0, 64, 32, 0.035, 0.008, 0.1)
 WIDE = Schedule(8, 4, 96, 48, 0.06, 0.008, -np.inf)
 CLOSE = Schedule(4, 4, 160, 64, 0.012, 0.0)
 FINE = Schedule(3, 3, 640, 160, 0.003, 0.0)
-ROUGH_GLANCE, GLANCE = Glance(32, 16, 0.025), Glance(96, 48, 0.002)
 WORTH_SKETCHING, MOSTLY_SHARED = -5.0, 0.3  # the log odds of its cues, and the share of its data that others claim
 SKETCHES = 4  # at a time, so that they stay in the cache
 FLAT = 0.12  # a normal spread below this is mostly one plane
@@ -86,8 +86,11 @@ class Scans:
         ]
 
     def promise(self, proposals: Proposals, rough: bool = False) -> np.ndarray:
-        promises = [view.promise(batch, ROUGH_GLANCE if rough else GLANCE) for view, batch in self._batches(proposals)]
+        promises = [view.glance(batch, rough)[0] for view, batch in self._batches(proposals)]
         return promises[0] if len(promises) == 1 else np.max(promises, axis=0) + np.minimum(np.min(promises, axis=0), 0)
+
+    def prospect(self, proposals: Proposals, rough: bool = False) -> np.ndarray:
+        return reduce(np.maximum, (view.prospect(batch, rough) for view, batch in self._batches(proposals)))
 
     def align(self, proposals: Proposals, wide: bool = False) -> None:
         self._refine(proposals, WIDE if wide else ROUGH)

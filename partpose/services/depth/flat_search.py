@@ -6,7 +6,6 @@ import numpy as np
 
 from partpose.services.depth.alignment import align_cliques, align_outlines
 from partpose.services.depth.planar import MOST_REGIONS, match_regions
-from partpose.services.depth.refinement import Glance
 from partpose.services.depth.regions import Patches
 from partpose.services.depth.scan import FREE
 from partpose.services.depth.view import View
@@ -14,7 +13,6 @@ from partpose.services.model.known import SAME_PLACE
 from partpose.services.model.sameness import distinct
 from partpose.services.recognise.channel import NOBODY, Candidate, Progress, Proposals
 
-GLANCE = Glance(32, 16, 0.02)
 CLIQUE_PROMISE = 0.35  # a pose that a glance contradicts is not aligned
 PARTIAL_PROMISE = 0.25
 SMALLEST_PARTIAL = 0.15  # of the diameter: the root of the area of a partly hidden region worth aligning
@@ -67,7 +65,7 @@ class FlatSearch:
 
     def _best(self, batch: Proposals, regions: np.ndarray, least: float) -> Proposals:
         """The best few poses of each region that survive a glance, one for each symmetry class."""
-        model, promises = batch.model, self.view.promise(batch, GLANCE)
+        model, promises = batch.model, self.view.glance(batch, rough=True)[0]
         rows = np.argsort(-promises, kind="stable")[: np.count_nonzero(promises > least)]
         rows = rows[distinct(model.probes, batch.poses[rows], batch.poses[:0], 2 * SAME_PLACE * model.diameter)]
         rows = rows[np.argsort(regions[rows], kind="stable")]

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partpose.services.depth.outline import add_outline, find_outline, outline_promise
+from partpose.services.depth.outline import add_outline, find_outline
 from partpose.services.depth.scan import Scan, tolerance
 from partpose.services.depth.surface import add_surface, pair, scatter, surface_promise
 from partpose.services.geometry.solver import take_step
 from partpose.services.geometry.views import nearest_view
-from partpose.services.image.contour import add_contour, contour_promise, edge_width, find_contour
+from partpose.services.image.contour import WIDEST_PX, add_contour, edge_width, find_contour
 from partpose.services.jit import kernel
 from partpose.services.model.samples import Samples
 from partpose.services.model.template import Template, girth, stoutness
@@ -21,8 +21,6 @@ USUAL_SCATTER = (
 )
 OUTLINE_WEIGHT = 0.5  # of a surface point's: an edge is rounded, and sensors bite into it
 CONTOUR_WEIGHT = 0.45
-WIDEST_PX = 4.0  # more than an edge's own width: any further, and the picture's nearest edge is another one
-SURFACE_SHARE, OUTLINE_SHARE, CONTOUR_SHARE = 0.6, 0.4, 0.8  # of a promise
 
 
 class Schedule(NamedTuple):
@@ -36,12 +34,6 @@ class Schedule(NamedTuple):
     end: float
     least: float = -np.inf  # a pose is given up if its surface has less promise in the third round
     robust: bool = True  # or else least squares within the same gates, for comparison
-
-
-class Glance(NamedTuple):
-    surface_points: int
-    edge_points: int
-    slack: float  # diameters more than the tolerance
 
 
 @kernel
@@ -98,32 +90,3 @@ def refine(
             if left == 0:
                 break
     return systems
-
-
-@kernel
-def promise(
-    s: Samples,
-    scan: Scan,
-    gradient: np.ndarray,
-    template: Template,
-    poses: np.ndarray,
-    owns: np.ndarray,
-    glance: Glance,
-) -> np.ndarray:
-    """(N,) from a quick look: about the share of the part that bears each pose out, less what speaks against it."""
-    promises, diameter = np.empty(len(poses)), template.size[0]
-    for index in range(len(poses)):
-        T, own, slack = poses[index], owns[index], min(glance.slack * diameter, girth(template) / 3)
-        view, close = nearest_view(template.lookup, T), tolerance(scan, stoutness(template), T[2, 3])
-        count = pair(s, scan, template, template.visible[view, : glance.surface_points], T, own)
-        promises[index] = SURFACE_SHARE * surface_promise(s, count, close + slack, diameter)
-        if promises[index] < -0.1:
-            continue
-        rows = template.outline[view, : min(glance.edge_points, template.outline_counts[view])]
-        find_outline(s, scan, rows, T, own, diameter, close + slack, 2 * close + slack)
-        promises[index] += OUTLINE_SHARE * outline_promise(s, len(rows))
-        if len(gradient) and slack < close:
-            rows = template.contour[view, : min(glance.edge_points, template.contour_counts[view])]
-            find_contour(s, scan, gradient, rows, T, own, diameter, close + slack, edge_width(scan, diameter, T[2, 3]))
-            promises[index] += CONTOUR_SHARE * contour_promise(s, len(rows))
-    return promises

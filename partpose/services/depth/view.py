@@ -7,9 +7,10 @@ import cv2
 import numpy as np
 
 from partpose.services.depth.evidence import gather
+from partpose.services.depth.glance import ALIGNED, ROUGH, glance_at
 from partpose.services.depth.gridding import as_depth_image
 from partpose.services.depth.model import RangeModel
-from partpose.services.depth.refinement import Glance, Schedule, promise, refine
+from partpose.services.depth.refinement import Schedule, refine
 from partpose.services.depth.regions import Regions, segment
 from partpose.services.depth.scan import Scan, fill_normals, make_scan, typical_depth
 from partpose.services.depth.sketch import sketch
@@ -22,6 +23,7 @@ from partpose.services.image.registration import check_registration
 from partpose.services.model.samples import columns
 from partpose.services.observations import Cloud, DepthImage, RangeData
 from partpose.services.recognise.channel import Proposals
+from partpose.services.recognise.judge import judge_for
 from partpose.services.results import Search
 
 FEWEST_PIXELS = 12.0  # across a part: it cannot be recognised from fewer
@@ -50,8 +52,14 @@ class View:
         model, poses, owns = batch
         return sketch(columns(), self.scan, self.picture, model.template, model.outer_shape, poses, owns)
 
-    def promise(self, batch: Proposals, glance: Glance) -> np.ndarray:
-        return promise(columns(), self.scan, self.gradient, batch.model.template, batch.poses, batch.owns, glance)
+    def glance(self, batch: Proposals, rough: bool) -> tuple[np.ndarray, np.ndarray]:
+        model, poses, owns = batch
+        return glance_at(columns(), self.scan, self.gradient, model.template, poses, owns, ROUGH if rough else ALIGNED)
+
+    def prospect(self, batch: Proposals, rough: bool) -> np.ndarray:
+        """(N,) the log odds that a fit from each pose will give a likely part."""
+        cues, judge = self.glance(batch, rough)[1], judge_for("scans")
+        return (judge.rough if rough else judge.aligned).unless_blank(cues)
 
     def refine(self, batch: Proposals, schedule: Schedule) -> np.ndarray:
         return refine(columns(), self.scan, self.gradient, batch.model.template, batch.poses, batch.owns, schedule)

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from partpose.services.depth.model import REACH, STEP, RangeModel
-from partpose.services.depth.refinement import Glance
 from partpose.services.depth.sampling import sample_scan
 from partpose.services.depth.scan import FREE
 from partpose.services.depth.surroundings import WIDEST_ROW
@@ -32,8 +31,7 @@ WAVE = 64  # references
 MOST_REFERENCES = 3000
 PEAKS_PER_REFERENCE = 48
 PEAKS_PER_MODEL = 6, 16
-GLANCE = Glance(32, 16, 0.03)
-PEAK_PROMISE = -0.1
+LEAST_PROSPECT = -5.0  # log odds
 POSES_PER_REFERENCE = 4
 
 
@@ -156,7 +154,7 @@ def cast_votes(
         pairs, own = find_pairs(_rows(references, chunk), partners, reach), owns[chunk].repeat(peaks)
         poses = [vote(model.table, pairs, peaks)[0] for model in models]
         promises = [
-            view.promise(Proposals(model, voted.reshape(-1, 4, 4), own), GLANCE)
+            view.prospect(Proposals(model, voted.reshape(-1, 4, 4), own), rough=True)
             for model, voted in zip(models, poses, strict=True)
         ]
         return np.stack(poses, axis=1), np.reshape(promises, (len(models), -1, peaks)).swapaxes(0, 1)
@@ -165,7 +163,7 @@ def cast_votes(
     poses, promises = map(np.concatenate, zip(*parallel(count, chunks), strict=True))
     promises[poses[..., 3, 3] == 0] = -np.inf
     ranks = np.argsort(np.argsort(-promises.reshape(len(owns), -1), axis=1, kind="stable"), axis=1)
-    kept = (promises > PEAK_PROMISE) & (ranks.reshape(promises.shape) < POSES_PER_REFERENCE)
+    kept = (promises > LEAST_PROSPECT) & (ranks.reshape(promises.shape) < POSES_PER_REFERENCE)
     return [
         Proposals(models[m], poses[:, m][kept[:, m]], owns[np.nonzero(kept[:, m])[0]])
         for m in np.flatnonzero(kept.any(axis=(0, 2))).tolist()

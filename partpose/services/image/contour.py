@@ -23,6 +23,7 @@ CUES = {
 PICTURE, SILHOUETTE_FOUND, SILHOUETTE_MISSING, CREASES_FOUND, CREASES_MISSING, CHANCE = range(len(CUES))
 TURN_SIGMA = 0.25  # radians: how far a true edge's direction strays
 REACH_PX, REACH_SHARE = 1.5, 0.005  # how far from its place an edge may show: in pixels, and of the diameter
+WIDEST_PX = 4.0  # more than an edge's own width: any further, and the picture's nearest edge is another one
 FAINTEST = 0.4 * GAIN
 CREASE_WEIGHT = 0.6  # of a silhouette's: its two faces may shade alike, and light slides round it
 

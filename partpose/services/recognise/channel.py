@@ -125,6 +125,9 @@ class Channel(Protocol):
     def promise(self, proposals: Proposals, rough: bool = False) -> np.ndarray:
         """(N,) from a quick look at poses that are aligned, or else `rough`: up to about 1, and 0 for nothing."""
 
+    def prospect(self, proposals: Proposals, rough: bool = False) -> np.ndarray:
+        """(N,) from that look: the log odds that a fit will make a likely part of each."""
+
     def align(self, proposals: Proposals, wide: bool = False) -> None:
         """Fit roughly, in place. A `wide` fit reaches twice as far."""
 

@@ -14,14 +14,16 @@ from partpose.services.recognise.judge import judge_for
 R = TypeVar("R")
 
 
-def align(channel: Channel, batches: Sequence[Proposals], wide: bool = False) -> list[np.ndarray]:
-    """Fit each batch roughly, in place. Returns its promises."""
+def align(
+    channel: Channel, batches: Sequence[Proposals], rate: Callable[[Proposals], np.ndarray], wide: bool = False
+) -> list[np.ndarray]:
+    """Fit each batch roughly, in place. Returns how its poses then `rate`."""
 
     def work(piece: Proposals) -> list[float]:
         channel.align(piece, wide)
-        return list(channel.promise(piece).tolist())
+        return list(rate(piece).tolist())
 
-    return [np.array(promises) for promises in _shared_out(work, batches)]
+    return [np.array(ratings) for ratings in _shared_out(work, batches)]
 
 
 def turn_to_fit(channel: Channel, batches: Sequence[Proposals]) -> None:
@@ -33,7 +35,7 @@ def turn_to_fit(channel: Channel, batches: Sequence[Proposals]) -> None:
         )
         for model, poses, owns in batches
     ]
-    for batch, tried, promises in zip(batches, turned, align(channel, turned), strict=True):
+    for batch, tried, promises in zip(batches, turned, align(channel, turned, channel.promise), strict=True):
         count = len(batch.poses)
         best = promises.reshape(count, -1).argmax(axis=1)
         batch.poses[:] = tried.poses.reshape(count, -1, 4, 4)[np.arange(count), best]

@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
+from partpose.services.jit import inner, kernel
+
 WEIGHTS = Path(__file__).with_name("weights.json")
 KNEE = (
     0.01  # right and wrong poses part ways at small shares, so a cue enters by its root; but not at the very smallest
@@ -28,8 +30,40 @@ class Network(NamedTuple):
 
     def __call__(self, cues: np.ndarray) -> np.ndarray:
         """(...) for (..., C) cues."""
-        sums = self.inputs(cues) @ self.weights[:-1] + self.weights[-1]
-        return sums[..., -1] + np.tanh(sums[..., :-1]) @ self.output
+        return _answers(*self, cues.reshape(-1, cues.shape[-1]), False).reshape(cues.shape[:-1])
+
+    def unless_blank(self, cues: np.ndarray) -> np.ndarray:
+        """(N,) for (N, C) cues; minus infinity where the last of them is 0."""
+        return _answers(*self, cues, True)
+
+
+@kernel
+def _answers(bounds: np.ndarray, weights: np.ndarray, output: np.ndarray, cues: np.ndarray, skip: bool) -> np.ndarray:
+    answers, sums = np.full(len(cues), -np.inf), np.empty(weights.shape[1])
+    for row in range(len(cues)):
+        if skip and cues[row, -1] == 0:
+            continue
+        sums[:] = weights[-1]
+        for k in range(cues.shape[1]):
+            root = np.sqrt(min(max(cues[row, k], bounds[0, k]), bounds[1, k]) + KNEE)
+            for unit in range(len(sums)):
+                sums[unit] += root * weights[k, unit]
+        total = sums[-1]
+        for unit in range(len(output)):
+            total += output[unit] * _tanh(sums[unit])
+        answers[row] = total
+    return answers
+
+
+@inner
+def _tanh(x: float) -> float:
+    """Lambert's continued fraction, which is good to 0.0001 and, unlike the library's, runs on vector registers."""
+    x = -4.9 if x < -4.9 else 4.9 if x > 4.9 else x
+    y = x * x
+    return x * (135135 + y * (17325 + y * (378 + y))) / (135135 + y * (62370 + y * (3150 + 28 * y)))
+
+
+NONE = Network(np.zeros((2, 0)), np.zeros((1, 1)), np.zeros(0))
 
 
 class Judge(NamedTuple):
@@ -37,6 +71,8 @@ class Judge(NamedTuple):
     lead: Network  # of two explanations of the same data, is it the first?
     verdict: Network  # what a closer look adds to that: is it this pose, or one of the rivals that are left?
     error: Network  # the logarithm of the error, in diameters, that 19 in 20 such poses stay within
+    rough: Network = NONE  # from a glance at a rough pose: will a fit make a likely part of it?
+    aligned: Network = NONE  # and at an aligned one
 
     def score(self, cues: np.ndarray) -> float:
         return float(expit(presence_of(cues) + self.verdict(cues)))
@@ -55,4 +91,4 @@ def presence_of(cues: np.ndarray) -> np.ndarray:
 @cache
 def judge_for(kind: str) -> Judge:
     stored = json.loads(WEIGHTS.read_text())[kind]
-    return Judge(*(Network(*(np.array(stored[name][field]) for field in Network._fields)) for name in Judge._fields))
+    return Judge(**{name: Network(*map(np.array, fields.values())) for name, fields in stored.items()})

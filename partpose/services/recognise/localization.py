@@ -68,7 +68,7 @@ def _kept_near(channel: Channel, verdict: Verdict, first: Candidate, T_start: np
 
 
 def _fits_near(channel: Channel, batch: Proposals, T_start: np.ndarray, wide: bool) -> list[Candidate]:
-    model, (promises,) = batch.model, align(channel, [batch], wide)
+    model, (promises,) = batch.model, align(channel, [batch], channel.promise, wide)
     poses = batch.poses[np.argsort(-promises, kind="stable")]
     poses = poses[[_is_near(model, T, T_start) for T in poses]]
     poses = poses[distinct(model.probes, poses, poses[:0], SAME_PLACE / 2 * model.diameter)][:FITS]

@@ -19,10 +19,10 @@ from partpose.services.results import Search
 SURE = 2.0  # log odds
 LIKELY = -1.0
 PLAUSIBLE = -3.0  # log odds from which a restart may lead to the part
-WORTH_A_LOOK = 0.1  # the promise of a part that is mostly hidden
+WORTH_A_LOOK, WORTH_A_RESTART = -3.9, -3.9  # prospects
 LOOKS = 3  # at one place, in one wave
 PLACE = 0.25  # of the diameter: poses whose centres lie nearer are looked at in turn, as one may explain the other away
-CLOSE_BEHIND = 0.7  # of the best promise at a place
+CLOSE_BEHIND = 2.0  # the best prospect at a place
 
 
 class Pool:
@@ -51,29 +51,29 @@ class Pool:
             if candidate.log_odds > PLAUSIBLE and not any(_outdone(candidate, other) for other in self._restarted):
                 self._restarted.append(candidate)
                 restarts.append(Proposals.of(candidate.model, restarts_of(candidate.model, candidate.T)))
-        likely = [batch.only(self.channel.promise(batch, rough=True) > WORTH_A_LOOK) for batch in merged(restarts)]
+        likely = [batch.only(self.channel.prospect(batch, rough=True) > WORTH_A_RESTART) for batch in merged(restarts)]
         self._look(source, likely)
 
     def _look(self, source: str, batches: list[Proposals]) -> list[Candidate]:
         self.channel.stats["aligned"] += sum(len(batch.poses) for batch in batches)
-        promises, found = align(self.channel, batches), []
+        prospects, found = align(self.channel, batches, self.channel.prospect), []
         for _ in range(LOOKS):
-            kept = [self._untried(batch, each) for batch, each in zip(batches, promises, strict=True)]
-            promises = [each[rows] for each, rows in zip(promises, kept, strict=True) if len(rows)]
+            kept = [self._untried(batch, each) for batch, each in zip(batches, prospects, strict=True)]
+            prospects = [each[rows] for each, rows in zip(prospects, kept, strict=True) if len(rows)]
             batches = [batch.only(rows) for batch, rows in zip(batches, kept, strict=True) if len(rows)]
             if not batches:
                 break
-            turns, sure = _turns(batches, promises), len(self.sure)
+            turns, sure = _turns(batches, prospects), len(self.sure)
             found += self._examine(source, [b.only(turn == NOW) for b, turn in zip(batches, turns, strict=True)])
             batches = [batch.only(turn == LATER) for batch, turn in zip(batches, turns, strict=True)]
-            promises = [each[turn == LATER] for each, turn in zip(promises, turns, strict=True)]
+            prospects = [each[turn == LATER] for each, turn in zip(prospects, turns, strict=True)]
             if len(self.sure) > sure:
-                promises = [self.channel.promise(batch) for batch in batches]
+                prospects = [self.channel.prospect(batch) for batch in batches]
         return found
 
-    def _untried(self, batch: Proposals, promises: np.ndarray) -> np.ndarray:
+    def _untried(self, batch: Proposals, prospects: np.ndarray) -> np.ndarray:
         """The rows worth a look, best first, at which no pose was examined before."""
-        rows = np.argsort(-promises, kind="stable")[: np.count_nonzero(promises > WORTH_A_LOOK)]
+        rows = np.argsort(-prospects, kind="stable")[: np.count_nonzero(prospects > WORTH_A_LOOK)]
         tried = self._tried.setdefault(batch.model, batch.poses[:0])
         return rows[distinct(batch.model.probes, batch.poses[rows], tried, SAME_PLACE * batch.model.diameter)]
 
@@ -107,25 +107,25 @@ def _outdone(candidate: Candidate, other: Candidate) -> bool:
 NOW, LATER, NEVER = range(3)
 
 
-def _turns(batches: list[Proposals], promises: list[np.ndarray]) -> list[np.ndarray]:
+def _turns(batches: list[Proposals], prospects: list[np.ndarray]) -> list[np.ndarray]:
     """When to examine each pose."""
     sizes = [len(batch.poses) for batch in batches]
     centres = np.concatenate([batch.poses[:, :3, 3] for batch in batches])
-    reaches, joined = np.repeat([PLACE * batch.model.diameter for batch in batches], sizes), np.concatenate(promises)
+    reaches, joined = np.repeat([PLACE * batch.model.diameter for batch in batches], sizes), np.concatenate(prospects)
     turns = _best_at_each_place(centres, reaches, joined, np.argsort(-joined, kind="stable"))
     return np.split(turns, np.cumsum(sizes)[:-1])
 
 
 @kernel
 def _best_at_each_place(
-    centres: np.ndarray, reaches: np.ndarray, promises: np.ndarray, order: np.ndarray
+    centres: np.ndarray, reaches: np.ndarray, prospects: np.ndarray, order: np.ndarray
 ) -> np.ndarray:
     turns, best, count = np.full(len(order), NOW), np.empty(len(order), np.int64), 0
     for i in order:
         for j in best[:count]:
             x, y, z = centres[i, 0] - centres[j, 0], centres[i, 1] - centres[j, 1], centres[i, 2] - centres[j, 2]
             if x * x + y * y + z * z < reaches[i] * reaches[j]:
-                turns[i] = LATER if promises[i] > CLOSE_BEHIND * promises[j] else NEVER
+                turns[i] = LATER if prospects[i] > prospects[j] - CLOSE_BEHIND else NEVER
                 break
         if turns[i] == NOW:
             best[count], count = i, count + 1

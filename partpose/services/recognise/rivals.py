@@ -79,7 +79,7 @@ def fitting_sizes(channel: Channel, candidates: Sequence[Candidate]) -> list[flo
     """Where nothing was found: the size of a copy that is clearly there in place of one of the best guesses, if any."""
     best = sorted(candidates, key=lambda c: -c.log_odds)[:OF_A_GUESS]
     batches = merged([Proposals.of(c.model, c.T @ c.model.lookalikes[: len(OTHER_SIZES)]) for c in best])
-    align(channel, batches)
+    align(channel, batches, channel.promise)
     there = [c for found in examine(channel, batches, "") for c in found if c.log_odds > DECISIVE / 2]
     return [float(np.cbrt(np.linalg.det(c.T[:3, :3]))) for c in sorted(there, key=lambda c: -c.log_odds)[:1]]
 
@@ -108,7 +108,7 @@ def _alternatives(
     batches = merged(restarts + proposed)
     batches = parallel(lambda b: b.only(channel.promise(b, rough=True) > rough_bars[b.owns]), batches)
     kept = []
-    for batch, promises in zip(batches, align(channel, batches), strict=True):
+    for batch, promises in zip(batches, align(channel, batches, channel.promise), strict=True):
         real = is_real(batch.poses)
         rows = np.flatnonzero(promises > np.where(real, AS_GOOD, 1.0) * bars[batch.owns])
         rows = rows[np.argsort(-promises[rows], kind="stable")]

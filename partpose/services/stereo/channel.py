@@ -40,6 +40,7 @@ MOST_VOTES = 4
 STILL_SUPPORTED = 0.75  # a hypothesis is dropped once others have claimed more of its support than this leaves
 NEARBY = 0.5  # of the diameter: hypotheses centred this near may explain the same edges
 GLANCE, ROUGH_GLANCE = (80, FIT_PX), (24, 4.0)  # samples per image, and the pixels within which an edge supports one
+EVEN_PROMISE, PROSPECT_SLOPE = 0.2, 5.6
 ALIGNMENT = np.array([0.035, 0.02, 0.012]), 40  # the reach of each round in diameters, and samples per image
 WIDE_ALIGNMENT = np.array([0.1, 0.08, 0.06, 0.04, 0.03, 0.02, 0.01, 0.01]), 80
 SETTLED, MOST_FITS = 0.012, 4  # a fit that moved further than this share of the diameter is carried on
@@ -97,6 +98,10 @@ class Pair:
     def promise(self, proposals: Proposals, rough: bool = False) -> np.ndarray:
         (model, poses, owns), (count, reach) = proposals, ROUGH_GLANCE if rough else GLANCE
         return support(model.wire, self.sight.eyes, poses, count, self.cover, owns, reach)[:, 0] ** 2
+
+    def prospect(self, proposals: Proposals, rough: bool = False) -> np.ndarray:
+        """Set by hand, from the share of its edges that the images support."""
+        return PROSPECT_SLOPE * np.log(self.promise(proposals, rough) / EVEN_PROMISE + 1e-9)
 
     def align(self, proposals: Proposals, wide: bool = False) -> None:
         model, poses, owns = proposals
