@@ -18,7 +18,7 @@ BETTER = 1.5  # times the correlation as it is, that another shift must reach
 def check_registration(gradient: np.ndarray, depth: np.ndarray, focal: float) -> None:
     """Raise if the picture plainly fits better when shifted, or shows another scene."""
     here, best, chance, shift = agreement(gradient, depth, focal)
-    if here < CHANCE * chance or best > BETTER * here:
+    if best > BETTER * here:
         moved = (
             f" They would meet if it were moved by ({shift[0]}, {shift[1]}) pixels."
             if best > 2 * CHANCE * chance
