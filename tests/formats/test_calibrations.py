@@ -9,6 +9,7 @@ import yaml
 
 from partpose.services.errors import InputError
 from partpose.services.formats.calibrations import from_native, read_calibration, to_native
+from partpose.services.geometry.camera import Camera
 from partpose.services.geometry.poses import invert, pose, turn
 
 K1, K2 = np.array([[600.0, 0, 322], [0, 601, 238], [0, 0, 1]]), np.array([[610.0, 0, 317], [0, 611, 243], [0, 0, 1]])
@@ -124,6 +125,40 @@ def test_every_form_gives_the_same_calibration(form):
 @pytest.mark.parametrize("centre", [(100, 400), (-50, 238), (322, 20), (290, 275)])
 def test_a_cropped_image_keeps_its_principal_point(centre):
     assert from_native(read([as_json(SIZE | LOOSE | {"cx": centre[0], "cy": centre[1]})])).lens[2:] == centre
+
+
+@pytest.mark.parametrize(
+    ("calibrated", "stated"),
+    [
+        ((1280, 720), (640, 480)),
+        ((848, 480), (640, 480)),
+        ((640, 480), (848, 480)),
+        ((640, 480), (1280, 720)),
+        ((1280, 720), (1920, 1080)),
+        ((1280, 800), (1280, 720)),
+        ((640, 480), (1944, 1200)),
+        ((1944, 1200), (972, 600)),
+        ((1032, 772), (2064, 1544)),
+        ((3000, 2000), (2250, 1500)),
+    ],
+)
+def test_intrinsics_for_another_resolution_are_refused_unless_they_are_a_crop_s(calibrated, stated):
+    K, size = K1.copy(), dict(zip(("width", "height"), stated, strict=True))
+    K[:2, 2] = np.multiply(calibrated, (0.507, 0.503))
+    centred = Camera.centred(*stated, 600).K
+    for calibration in MONO | size | {"K": K}, STEREO | size | {"K1": centred, "K2": K}:
+        with pytest.raises(InputError, match=r"another resolution.*`cropped: true`"):
+            read([as_json(calibration)])
+        with pytest.raises(InputError, match="another resolution"):
+            from_native(json.loads(as_json(calibration)))
+        confirmed = read([as_json(calibration | {"cropped": True})])
+        assert to_native(from_native(confirmed))["K2" if "K2" in confirmed else "K"] == K.tolist()
+    assert from_native(read([opencv(".yml", **size, K=K, cropped="true")])).lens[2:] == tuple(K[:2, 2])
+
+
+def test_a_rectified_pair_of_an_odd_size_may_have_its_principal_points_apart():
+    left, right = ([[990, 0, cx], [0, 990, 243], [0, 0, 1]] for cx in (318, 420))
+    assert "cropped" not in read([as_json(STEREO | {"width": 735, "height": 485, "K1": left, "K2": right})])
 
 
 def test_an_unstated_size_stays_unstated():

@@ -13,9 +13,9 @@ from partpose.services.formats.lenses import (
     RECTIFICATION,
     Lens,
     camera_for,
-    check_principal_point,
     has_camera,
     is_fisheye,
+    likely_slip,
     read_camera,
     rig_for,
 )
@@ -39,8 +39,6 @@ def read_calibration(files: Sequence[tuple[str, bytes]], units: str | None = Non
     calibration = _from_documents([_unwrapped(document) for document in documents], units)
     for document in documents:
         check_all_used(document, [camera.D for camera in _cameras(calibration)])
-    for camera in _cameras(calibration):
-        check_principal_point(camera, " + ".join(filename for filename, _ in files))
     return calibration
 
 
@@ -65,13 +63,15 @@ def _from_documents(documents: list[Document], units: str | None) -> Camera | St
 
 def to_native(calibration: Camera | StereoRig) -> dict[str, Any]:
     """Plain JSON values, in millimetres. An image size that the file did not state is None."""
+    first = _cameras(calibration)[0]
+    native: dict[str, Any] = {"width": first.width or None, "height": first.height or None}
+    if any(map(likely_slip, _cameras(calibration))):  # it was confirmed when it was read, or we measured it
+        native["cropped"] = True
     if isinstance(calibration, Camera):
-        size = {"width": calibration.width or None, "height": calibration.height or None}
-        return size | _native_lens(calibration)
-    left, right, motion = to_native(calibration.left), to_native(calibration.right), calibration.T_right_left
-    native = {"width": left["width"], "height": left["height"]}
-    if (right["width"], right["height"]) != (left["width"], left["height"]):
-        native |= {"width2": right["width"], "height2": right["height"]}
+        return native | _native_lens(calibration)
+    right, motion = calibration.right, calibration.T_right_left
+    if (right.width, right.height) != (first.width, first.height):
+        native |= {"width2": right.width or None, "height2": right.height or None}
     for side, camera in enumerate(_cameras(calibration), 1):
         native |= {f"{name}{side}": value for name, value in _native_lens(camera).items()}
     return native | {"R": motion[:3, :3].tolist(), "T": motion[:3, 3].tolist()}

@@ -8,7 +8,7 @@ import numpy as np
 from partpose.services.errors import InputError
 from partpose.services.formats import limits
 from partpose.services.formats.distortion import DISTORTION, read_distortion
-from partpose.services.formats.documents import Document, numbers_in, of_side
+from partpose.services.formats.documents import Document, numbers_in, of_side, plain
 from partpose.services.geometry.camera import Camera, StereoRig
 from partpose.services.geometry.poses import checked_pose, pose
 
@@ -19,8 +19,15 @@ RECTIFICATION = ("rectification_matrix", "R")
 SHORTEST_FOCAL_PX = 10  # anything less is in millimetres, or in image widths
 SKEW_SHIFT_PX = 0.25  # the most that ignoring skew may move a pixel
 OFF_CENTRE = 0.1  # of the image's size: more than a lens is mounted off, less than the step between video modes
-CENTRED = 0.03  # of the image's diagonal: a principal point this near the middle raises no doubt
-EXCHANGED = 2.5  # times nearer the middle with cx and cy exchanged
+CENTRED = 0.025  # of the image's diagonal: a principal point this near the middle raises no doubt
+NEARER = 2.5  # times nearer the middle that a slip would put it: with cx and cy exchanged, or of another image
+LEAST_RESIZING = 1.15  # a smaller factor moves the principal point no more than a lens's mounting does
+VIDEO_MODES = (
+    *((320, 180), (320, 240), (424, 240), (480, 270), (512, 424), (512, 512), (640, 360), (640, 400), (640, 480)),
+    *((640, 576), (752, 480), (800, 600), (848, 480), (960, 540), (1024, 768), (1024, 1024), (1280, 720), (1280, 800)),
+    *((1280, 960), (1280, 1024), (1440, 1080), (1600, 1200), (1920, 1080), (1920, 1200), (2048, 1536), (2208, 1242)),
+    *((2448, 2048), (2560, 1440), (2592, 1944), (3840, 2160), (4096, 3072)),
+)
 
 
 class Rectification(NamedTuple):
@@ -53,6 +60,8 @@ def read_camera(document: Document, side: int = 0) -> Lens:
     camera = Camera(*_size(document, side), K)
     _check_matrix(camera, document.filename)
     _check_whole_sensor(document)
+    if plain(document.get("cropped")) != "true":
+        _check_centred(camera, document.filename)
     D, fisheye = read_distortion(document, K, side)
     rectification = _rectification(document, side)
     if rectification is not None:
@@ -118,6 +127,10 @@ def _check_matrix(camera: Camera, filename: str) -> None:
         raise InputError(f"The focal lengths in {filename!r} are {fx:g} and {fy:g}. Give them in pixels, above 0.")
     if abs(K[0, 1]) * max(cy, camera.height - cy) / fy > SKEW_SHIFT_PX:
         raise InputError(f"The camera matrix in {filename!r} has skew, which is not supported. Calibrate without it.")
+    if 0 <= min(cx, cy) <= max(cx, cy) <= 1:
+        raise InputError(
+            f"The principal point in {filename!r}, ({cx:g}, {cy:g}), is the image's corner. Give it in pixels from it."
+        )
     # A cropped image can leave the principal point outside, but hardly by more than the image's own size.
     if camera.width and not (-1 < cx / camera.width < 2 and -1 < cy / camera.height < 2):
         raise InputError(
@@ -137,18 +150,36 @@ def _check_whole_sensor(document: Document) -> None:
         )
 
 
-def check_principal_point(camera: Camera, filename: str) -> None:
-    """A crop can put it anywhere, but hardly just where a slip of the hand does."""
-    centre, middle = camera.K[:2, 2], (np.array([camera.width, camera.height]) - 1) / 2
-    off, off_if_exchanged = np.linalg.norm([centre - middle, centre[::-1] - middle], axis=1)
-    said = f"The principal point for {filename!r}, ({centre[0]:g}, {centre[1]:g}),"
-    if camera.width and off > max(CENTRED * 2 * np.linalg.norm(middle), EXCHANGED * off_if_exchanged):
+def likely_slip(camera: Camera) -> str | None:
+    """The slip that would explain a principal point far from the middle. A crop seldom puts it just there."""
+    centre, size = camera.K[:2, 2] + 0.5, np.array([camera.width, camera.height])
+    off = np.linalg.norm(centre - size / 2)
+    if not camera.width or off <= CENTRED * np.linalg.norm(size):
+        return None
+    if NEARER * np.linalg.norm(centre[::-1] - size / 2) < off:
+        return "would be near it with cx and cy exchanged. Check their order, and that of width and height"
+    factor = 2 * (centre @ size) / (size @ size)
+    resized = [np.rint(factor * size)] if factor > LEAST_RESIZING or 0 < factor < 1 / LEAST_RESIZING else []
+    # An image of an odd size was probably cropped or rectified, which moves the point a little in any direction.
+    is_switched = (camera.width, camera.height) in VIDEO_MODES or off > OFF_CENTRE * np.linalg.norm(size)
+    for sizes in np.reshape(VIDEO_MODES if is_switched else [], (-1, 2)), np.reshape(resized, (-1, 2)):
+        misses = np.linalg.norm(centre - sizes / 2, axis=1)
+        if (misses < np.minimum(CENTRED * np.linalg.norm(sizes, axis=1), off / NEARER)).any():
+            width, height = sizes[np.argmin(misses)]
+            return (
+                f"near the middle of a {width:.0f}x{height:.0f} one, so the intrinsics seem to be for another "
+                "resolution. Send those for this image size"
+            )
+    return None
+
+
+def _check_centred(camera: Camera, filename: str) -> None:
+    if slip := likely_slip(camera):
         raise InputError(
-            f"{said} is {off:.0f} pixels from the middle of the {camera.width}x{camera.height} image, and would be "
-            f"{off_if_exchanged:.0f} with cx and cy exchanged. Check their order, and that of width and height."
+            f"The principal point for {filename!r}, ({camera.lens[2]:g}, {camera.lens[3]:g}), is far from the middle "
+            f"of the {camera.width}x{camera.height} image, but {slip}. If it is right, as for a cropped image, state "
+            "the image size and add `cropped: true` to the calibration."
         )
-    if ((centre >= 0) & (centre <= 1)).all():
-        raise InputError(f"{said} is the image's corner. Give it in pixels from there.")
 
 
 def for_image(camera: Camera, shape: tuple[int, ...], filename: str) -> Camera:
@@ -160,13 +191,15 @@ def for_image(camera: Camera, shape: tuple[int, ...], filename: str) -> Camera:
             f"{filename!r} is {width}x{height} pixels, but the calibration's intrinsics are for "
             f"{camera.width}x{camera.height}. {cure}"
         )
+    if camera.width:
+        return camera
     sized, (_, _, cx, cy) = replace(camera, width=width, height=height), camera.lens
-    check_principal_point(sized, filename)
-    if not camera.width and max(abs(cx / width - 0.5), abs(cy / height - 0.5)) > OFF_CENTRE:
+    if max(abs(cx / width - 0.5), abs(cy / height - 0.5)) > OFF_CENTRE:
         raise InputError(
             f"{filename!r} is {width}x{height} pixels, but the calibration's principal point ({cx:g}, {cy:g}) suggests "
             f"another size. {cure} If it is right, add `image_width` and `image_height` to the calibration."
         )
+    _check_centred(sized, filename)
     return sized
 
 
