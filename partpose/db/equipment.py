@@ -29,9 +29,9 @@ def recalibrate(connection: Connection, name: str, calibration: dict[str, Any]) 
     return dropped
 
 
-def set_hand_eye(connection: Connection, name: str, solved: dict[str, Any]) -> list[str]:
-    """Store a solved hand-eye. Returns a sentence for each cell that it will not reach."""
-    hand_eye = {mount: solved[mount] for mount in MOUNTS if mount in solved}
+def set_hand_eye(connection: Connection, name: str, solved: dict[str, Any], **fields: Any) -> list[str]:
+    """Store a solved hand-eye and these `fields`. Returns a sentence for each cell that it will not reach."""
+    hand_eye = {mount: solved[mount] for mount in MOUNTS if mount in solved} | fields
     named.sensors.put(connection, name, overridden(named.sensors.get(connection, name, lock=True), hand_eye))
     cells = _overriding_cells(connection, name)
     return [

@@ -34,6 +34,9 @@ class SensorFields(Strict):
     )
     T_base_camera: Rigid | None = Field(None, description="Hand-eye of a fixed camera.")
     T_flange_camera: Rigid | None = Field(None, description="Hand-eye of a camera on the robot.")
+    hand_eye_for_cloud: bool | None = Field(
+        None, description="The hand-eye was solved for the cloud's own frame, though that is not the optical frame."
+    )
 
     @model_validator(mode="after")
     def _one_mount(self) -> Self:

@@ -62,7 +62,7 @@ def hand_eye_from_board(work: Work) -> Commit:
     def commit(connection: Connection) -> Result:
         if named.sensors.get(connection, name, lock=True).get("calibration") != params["sensor"]["calibration"]:
             raise InputError("The sensor's calibration was changed meanwhile. Send the pictures again.")
-        solved["hints"] += equipment.set_hand_eye(connection, name, solved)
+        solved["hints"] += equipment.set_hand_eye(connection, name, solved, hand_eye_for_cloud=None)
         return solved
 
     return commit

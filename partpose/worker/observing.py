@@ -11,7 +11,7 @@ from partpose.services.cell.frames import Cell
 from partpose.services.formats.calibrations import from_native
 from partpose.services.formats.images import read_pair
 from partpose.services.formats.scans import read_scan
-from partpose.services.formats.viewpoints import check_optical_frame
+from partpose.services.formats.viewpoints import check_hand_eye_frame
 from partpose.services.geometry.camera import Camera, StereoRig
 from partpose.services.observations import FurtherView, Observation, RangeData
 
@@ -43,8 +43,10 @@ def _scan(scan: Named, image: Named | None, sensor: dict[str, Any]) -> RangeData
     filename, data = scan
     scale = sensor["units"], sensor["depth_scale"]
     read = read_scan(data, filename, camera_of(sensor), *scale, sensor["viewpoint"], image, sensor.get("pitch_mm"))
-    if (sensor["T_base_camera"] or sensor["T_flange_camera"]) and sensor["viewpoint"] is None:
-        check_optical_frame(read, filename)
+    T_base_camera = sensor["T_base_camera"]
+    is_confirmed = sensor.get("hand_eye_for_cloud", True)  # a job of release 0.1.0 is drawn as it ran
+    if (T_base_camera or sensor["T_flange_camera"]) and not is_confirmed:
+        check_hand_eye_frame(read, filename, bool(T_base_camera) and np.allclose(T_base_camera, np.eye(4), atol=1e-6))
     return read
 
 

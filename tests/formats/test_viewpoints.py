@@ -8,7 +8,7 @@ import pytest
 
 from partpose.services.errors import InputError
 from partpose.services.formats.scans import read_scan
-from partpose.services.formats.viewpoints import check_optical_frame, viewing_direction
+from partpose.services.formats.viewpoints import check_hand_eye_frame, viewing_direction
 from partpose.services.geometry.camera import Camera
 from partpose.services.geometry.poses import pose, transform, turn
 from tests.formats import writers
@@ -61,7 +61,9 @@ def test_a_cloud_in_any_frame_is_read_with_its_viewpoint(order, seed):
     points, viewpoint = order(transform(T, IN_CAMERA)), T[:3, 3]
     for cloud in read(points, viewpoint), read(points, viewpoint + 60), read(points, stated=viewpoint):
         assert viewing_direction(cloud) @ T[:3, 2] > 0.97
-        check_optical_frame(cloud, "a.pcd")
+        check_hand_eye_frame(cloud, "a.pcd", is_identity=True)
+        with pytest.raises(InputError, match="move it twice"):
+            check_hand_eye_frame(cloud, "a.pcd")
 
 
 @ORDERS
@@ -81,7 +83,9 @@ def test_the_refusal_says_where_the_sensor_stood():
 
 @pytest.mark.parametrize("stated", [(500, -100, 590), (40, 0, 1200), (-300, 200, -100)])
 def test_a_stated_pose_that_was_never_applied_is_no_viewpoint(stated):
-    assert not read(IN_CAMERA, stated=stated).viewpoint.any()
+    cloud = read(IN_CAMERA, stated=stated)
+    assert not cloud.viewpoint.any()
+    check_hand_eye_frame(cloud, "a.pcd")
 
 
 @pytest.mark.parametrize("stated", [(500, -100, 590), (40, 0, 1200)])
@@ -104,7 +108,7 @@ def test_a_profiler_looks_down_on_its_heights_wherever_their_zero_is(order):
     for raised in 0, 500, -500:
         cloud = read(points + np.array([0, 0, raised]))
         assert len(cloud.points) == len(points) and viewing_direction(cloud).tolist() == [0, 0, -1]
-        check_optical_frame(cloud, "a.pcd")
+        check_hand_eye_frame(cloud, "a.pcd")
     assert viewing_direction(read(transform(DOWN, points))).tolist() == [0, 0, 1]
     tilt = turn([0.3, 0.2, 0.5])
     assert viewing_direction(read(transform(tilt, points), tilt[:3, 2] * 900)) @ tilt[:3, 2] < -0.99
@@ -115,8 +119,8 @@ def test_a_profiler_looks_down_on_its_heights_wherever_their_zero_is(order):
     ("axis", "rotation"), [("-z", np.diag([1, -1, -1])), ("+x", [[0, 0, 1], [-1, 0, 0], [0, -1, 0]])]
 )
 def test_a_cloud_outside_the_optical_frame_is_read_but_takes_no_hand_eye_on_trust(order, axis, rotation):
-    check_optical_frame(read(order(IN_CAMERA)), "a.pcd")
+    check_hand_eye_frame(read(order(IN_CAMERA)), "a.pcd")
     cloud = read(order(IN_CAMERA @ np.transpose(rotation)))
     assert viewing_direction(cloud) @ np.array(rotation)[:, 2] > 0.99
     with pytest.raises(InputError, match=re.escape(f"looks along {axis}")):
-        check_optical_frame(cloud, "a.pcd")
+        check_hand_eye_frame(cloud, "a.pcd")

@@ -11,6 +11,7 @@ from partpose.services.geometry.mesh import Mesh
 from partpose.services.geometry.poses import invert, pose, transform, turn
 from partpose.services.overlay import COLOURS, FOOTER_PX
 from partpose.services.simulation.samples import stl_bytes
+from tests.formats import writers
 from tests.server import bench
 from tests.server.bench import T_CAMERA_PART, T_CAMERA_WORLD, ask, found, put_sensor, refusal
 
@@ -139,7 +140,32 @@ def test_a_cloud_that_looks_along_minus_z_is_picked_from_its_own_side(stocked):
     fields = {"database": "flipped", "units": "mm", "files": {"scan": ("cloud.npy", cloud.getvalue())}}
     [pick] = stocked.finish(ask(stocked, **fields))["result"]["picks"]
     assert pick["T_camera_tcp"][2][2] == pytest.approx(-1, abs=0.01)
-    assert "viewpoint" in refusal(ask(stocked, **fields, T_base_camera=T_BASE_CAMERA), 422)
+    for viewpoint in None, [0, 0, 0]:
+        assert "along -z" in refusal(ask(stocked, **fields, viewpoint=viewpoint, T_base_camera=T_BASE_CAMERA), 422)
+
+
+@pytest.mark.parametrize("in_file", [False, True], ids=["viewpoint", "VIEWPOINT"])
+def test_a_cloud_that_was_moved_is_not_moved_again(stocked, in_file):
+    points = np.load(io.BytesIO(stocked.http.get(f"/v1/jobs/{ask(stocked).json()['id']}/points.npy").content))
+    put_sensor(stocked, "moving", units="mm", T_base_camera=T_BASE_CAMERA)
+    T_flange_camera = pose(translation=(0, 60, 40))
+    riding = {"T_flange_camera": T_flange_camera, "robot_pose": T_BASE_CAMERA @ invert(T_flange_camera)}
+
+    def send(T_cloud_camera, **fields):
+        viewpoint = T_cloud_camera[:3, 3]
+        data = writers.pcd(transform(T_cloud_camera, points), "binary", viewpoint * in_file)
+        files = {"scan": ("cloud.pcd", data)}
+        return ask(stocked, sensor="moving", files=files, viewpoint=None if in_file else viewpoint, **fields)
+
+    for T_cloud_camera in T_BASE_CAMERA, invert(T_CAMERA_WORLD), T_flange_camera:
+        for hand_eye in {}, riding, {"T_flange_camera": np.eye(4), "robot_pose": T_BASE_CAMERA}:
+            assert "move it twice" in refusal(send(T_cloud_camera, **hand_eye), 422)
+    for reply in (
+        send(T_BASE_CAMERA, T_base_camera=np.eye(4)),
+        send(invert(T_CAMERA_WORLD), T_base_camera=T_BASE_CAMERA @ T_CAMERA_WORLD, hand_eye_for_cloud=True),
+    ):
+        [detection] = stocked.finish(reply)["result"]["detections"]
+        assert bench.miss_mm(detection["T_base_part"], T_BASE_PART) < 1
 
 
 def test_a_cell_gives_no_poses_once_its_camera_has_moved_or_its_bin_is_gone(stocked):

@@ -21,6 +21,7 @@ MOSTLY_HIDDEN = 0.6  # more than the other cameras of a joined cloud add behind 
 PARTLY_HIDDEN = 0.03  # more than a single camera's own steep walls
 CLEARER = 3  # times fewer points hidden from another place
 SEARCHED_PLACES = 40
+AT_THE_ORIGIN_MM = 1.0  # a cloud that was moved less is still in its camera's frame
 
 SAID = {
     "request": "the `viewpoint` that was given, {}",
@@ -29,7 +30,11 @@ SAID = {
 }
 CURE = (
     "Set `viewpoint` to where the sensor stood in the cloud's frame, in mm, or send the cloud in the sensor's frame. "
-    "A cloud in the robot's frame needs no further hand-eye transform."
+    "For a cloud in the robot's base frame, the hand-eye transform is the identity."
+)
+AS_SOLVED = (
+    "send the cloud in the camera's optical frame (z forward, y down) or, if the hand-eye transform was solved for "
+    "this cloud's own frame, set `hand_eye_for_cloud` to true."
 )
 
 
@@ -71,19 +76,31 @@ def viewing_direction(cloud: Cloud) -> np.ndarray:
     return way / np.linalg.norm(way) if way.any() else ahead
 
 
-def check_optical_frame(scan: RangeData, filename: str) -> None:
-    """For a scan that comes with a hand-eye transform but no `viewpoint`. Those are solved for the optical frame."""
-    if not isinstance(scan, Cloud) or scan.viewpoint.any() or len(scan.points) < FEWEST_POINTS:
+def check_hand_eye_frame(scan: RangeData, filename: str, is_identity: bool = False) -> None:
+    """A hand-eye transform is solved for the camera's optical frame, so a cloud in any other would be moved wrongly.
+
+    `is_identity` says that the transform takes the cloud's frame for the robot's base, as it is for a moved cloud.
+    """
+    if not isinstance(scan, Cloud) or not len(scan.points):
+        return
+    if np.linalg.norm(scan.viewpoint) > AT_THE_ORIGIN_MM:
+        if not is_identity:
+            raise InputError(
+                f"The cloud {filename!r} has its viewpoint at {_text(scan.viewpoint)}, so it was already moved out of "
+                "the camera's frame, and a camera's hand-eye transform would move it twice. If it is in the robot's "
+                f"base frame, send the identity matrix as `T_base_camera`, and no `robot_pose`. Otherwise {AS_SOLVED}"
+            )
+        return
+    if len(scan.points) < FEWEST_POINTS:
         return
     middle = np.median(scan.points[:: len(scan.points) // FEWEST_POINTS], axis=0)
     axis = int(np.argmax(np.abs(middle)))
     if (axis == 2 and middle[2] > 0) or sightlines.is_height_map(scan.points):
         return
     raise InputError(
-        f"The cloud {filename!r} looks along {'-+'[int(middle[axis] > 0)]}{'xyz'[axis]}, so it is not in the camera's "
-        "optical frame (z forward, y down), for which hand-eye transforms are usually solved. RealSense Viewer's PLY "
-        "has y and z negated. Send the cloud in the optical frame or, if the hand-eye transform is for the cloud's own "
-        "frame, confirm that with `viewpoint` [0, 0, 0]."
+        f"From its viewpoint, the cloud {filename!r} looks along {'-+'[int(middle[axis] > 0)]}{'xyz'[axis]}, so it is "
+        "not in the camera's optical frame, for which hand-eye transforms are usually solved. RealSense Viewer's PLY "
+        f"has y and z negated. Either {AS_SOLVED}"
     )
 
 

@@ -101,6 +101,7 @@ function sensorForm(address, sensor, refresh) {
     ),
     calibration: lens,
     ...Object.fromEntries(MOUNTS.map(([field]) => [field, handEye(field)])),
+    ...controls(["hand_eye_for_cloud"], sensor),
   });
   async function save() {
     const changes = fields.changes();

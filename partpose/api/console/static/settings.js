@@ -55,6 +55,7 @@ export const SETTINGS = {
   viewpoint: ["Sensor in a cloud's frame, mm", vector],
   pitch_mm: ["A height grid's steps, mm", vector, ["x", "y"]],
   rectified: ["With ROS camera_info, images are", either, ["rectified", "raw"], "not given"],
+  hand_eye_for_cloud: ["Hand-eye is for", either, ["the cloud's own frame", "the optical frame"], "not given"],
   gripper: ["Gripper", (_name, _label, value) => gripperControl(value, "none: picks are not checked")],
 };
 
