@@ -36,11 +36,12 @@ def grid_points(x, y, heights=HEIGHTS):
         text(DEPTH),
         b"Frame 7\n" + text(DEPTH, missing="NaN", delimiter=" "),
         text(DEPTH, missing="0").replace(b"\n", b",\r\n"),
+        text(DEPTH) + (b"," * 39 + b"\n") * 2,
         text(DEPTH, range(40), range(30)),
         text(DEPTH, range(40)),
         b"Frame 7,,\n" + ",".join(f"V{n}" for n in range(40)).encode() + b"\n" + text(DEPTH, missing="0"),
     ],
-    ids=["blanks", "NaN", "trailing commas", "numbered both ways", "numbered columns", "named columns"],
+    ids=["blanks", "NaN", "trailing commas", "blank rows", "numbered both ways", "numbered columns", "named columns"],
 )
 def test_a_depth_matrix(data):
     np.testing.assert_allclose(read_scan(data, "a.csv", CAMERA, "mm").depth, np.nan_to_num(DEPTH), atol=1e-4)

@@ -28,6 +28,8 @@ TWO_VIEWS = writers.saved(OpenEXR.File([OpenEXR.Part({}, {"Z": np.float32(COUNTS
         "//X Y Z R G B\n2\n1.5 -2 600.25 1 2 3\n# a note\n4 5.5 601 1 2 3\n",
         "# columns: x y z\n1.5 -2 600.25\n-nan(ind) 1.#QNAN inf\n0 0 0\n4 5.5 601\n",
         "nx,ny,nz,pos_z,pos_y,pos_x\n0,0,1,600.25,-2,1.5\n0,0,1,601,5.5,4\n",
+        "id,x,y,z\n0,1.5,-2,600.25\n1,4,5.5,601\nTotal,5.5,3.5,1201.25\nMean,2.75,1.75,600.625\n",
+        "\ufeffx;y;z\r\n1,5;-2;600,25\r\n\ufeffx;y;z\r\n4;5,5;601\r\n",
         "P1;1.5;-2;600.25\nP2;4;5.5;601\n",
         ",9,9,7\n1.5,-2,600.25,7\n4,5.5,601,7\n",
         "1.5,,-2,600.25\n4,,5.5,601\n",

@@ -23,7 +23,7 @@ def without_numbering(matrix: np.ndarray) -> np.ndarray:
 
 def axes_of(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """x from the first row and y from the first column, if they are evenly spaced and no edge of a sloping plane."""
-    if min(matrix.shape) < 4:
+    if min(matrix.shape) < 4 or not (np.isfinite(matrix[0, 1:]).all() and np.isfinite(matrix[1:, 0]).all()):
         return None
     for table in matrix, matrix.T:
         steps = np.diff(table[0, 1:])

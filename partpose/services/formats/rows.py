@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -15,12 +15,16 @@ TAIL_ROWS = 12  # so many equally long fractions in a row are a fixed format, an
 
 
 def load(
-    lines: Iterable[str], columns: Sequence[int], delimiter: str | None = None, whole_rows: bool = False
+    lines: Iterable[str],
+    columns: Sequence[int],
+    delimiter: str | None = None,
+    whole_rows: bool = False,
+    convert: Callable[[str], float] | None = None,
 ) -> np.ndarray:
     """(N, len(columns)) float64, by NumPy's parser. With `whole_rows`, there may be no further columns."""
     used = None if whole_rows else columns
     with warnings.catch_warnings(action="ignore"):  # it warns of input without rows
-        table = np.loadtxt(lines, usecols=used, delimiter=delimiter, comments=None, quotechar='"', ndmin=2)
+        table = np.loadtxt(lines, float, None, delimiter, convert, usecols=used, quotechar='"', ndmin=2)
     return table.reshape(len(table), len(columns))
 
 

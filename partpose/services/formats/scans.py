@@ -15,7 +15,7 @@ from partpose.services.formats.layers import from_layers
 from partpose.services.formats.npy import read_npy
 from partpose.services.formats.pcd import read_pcd
 from partpose.services.formats.ply import read_ply
-from partpose.services.formats.points import Points, lies_on_grid
+from partpose.services.formats.points import Grid, Points, lies_on_grid
 from partpose.services.formats.tables import read_table
 from partpose.services.formats.viewpoints import Source, with_checked_viewpoint
 from partpose.services.geometry.camera import Camera, StereoRig
@@ -49,8 +49,8 @@ def read_scan(
     `pitch_mm`, the steps in x and y, makes an image of depths a profiler's grid of heights.
     """
     limits.check_file(filename, data)
-    width = (camera.left if isinstance(camera, StereoRig) else camera).width if camera else 0
-    content = _content(data, filename, units, depth_scale, width)
+    lens = camera.left if isinstance(camera, StereoRig) else camera
+    content = _content(data, filename, units, depth_scale, (lens.height, lens.width) if lens else (0, 0))
     if pitch_mm is not None and not isinstance(content, Points):
         scale, _ = scale_of(content, filename, units, depth_scale)
         content, units = heights.on_axes(content, *heights.pitched_axes(content.shape, pitch_mm), scale), "mm"
@@ -67,7 +67,7 @@ def read_scan(
 
 
 def _content(
-    data: bytes, filename: str, units: str | None, depth_scale: float | None, image_width: int
+    data: bytes, filename: str, units: str | None, depth_scale: float | None, calibrated: Grid
 ) -> Points | np.ndarray:
     kind = next((kind for kind, start in SIGNATURES.items() if data.startswith(start)), extension(filename))
     if kind in PICTURES:
@@ -81,17 +81,19 @@ def _content(
     if kind == "pcd":
         return read_pcd(data, filename)
     if kind in TABLES:
-        table = read_table(data, filename, units, image_width)
-        return table if isinstance(table, Points) else _from_matrix(table, filename, depth_scale)
+        table = read_table(data, filename, units, calibrated[1])
+        return table if isinstance(table, Points) else _from_matrix(table, filename, depth_scale, calibrated[0])
     raise InputError(
         f"{filename!r} is of no known scan format. "
         "Send a cloud as .ply, .pcd, .xyz, .csv, .pts, .tiff or .npy, or depth as .png, .tiff, .exr, .csv or .npy."
     )
 
 
-def _from_matrix(matrix: np.ndarray, filename: str, depth_scale: float | None) -> Points | np.ndarray:
+def _from_matrix(matrix: np.ndarray, filename: str, depth_scale: float | None, height: int) -> Points | np.ndarray:
     """Text has no types: whole numbers are counts if there is a `depth_scale` for them."""
     matrix = heights.without_numbering(matrix)
+    if height and np.isnan(matrix[height:]).all():  # spreadsheets save blank rows below the data
+        matrix = matrix[:height]
     filled = matrix[~np.isnan(matrix).all(axis=1)]
     if axes := heights.axes_of(filled):
         return heights.on_axes(filled[1:, 1:], *axes)
