@@ -7,6 +7,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyvander, polyvander2d
 from scipy.spatial import cKDTree
 
+from partpose.services.formats.resampling import resampled_depth
 from partpose.services.formats.sightlines import is_height_map
 from partpose.services.formats.viewpoints import viewing_direction
 from partpose.services.geometry.camera import Camera
@@ -62,12 +63,10 @@ def _fill_pixels(depth: np.ndarray, focal: float) -> np.ndarray:
 
 
 def _undistort(image: DepthImage) -> DepthImage:
-    """Interpolate within surfaces and take the nearest pixel across their edges, so that no depth is invented."""
     depth, camera, picture = image.depth, image.camera, image.picture
     K = camera.K * [[1, 0, 1], [0, 1, 1], [0, 0, 1]]
     u, v = _lens_maps(camera.width, camera.height, tuple(camera.K.ravel()), tuple(camera.D.ravel()))
-    near, smooth = (cv2.remap(depth, u, v, method) for method in (cv2.INTER_NEAREST, cv2.INTER_LINEAR))
-    ideal = _within_surfaces(near.ravel(), smooth.ravel(), np.float32(1 / K[0, 0])).reshape(near.shape)
+    ideal = resampled_depth(depth, u, v, camera.lens[0])
     if picture is not None:
         picture = cv2.remap(picture, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     return DepthImage(ideal, Camera(camera.width, camera.height, K), picture)
@@ -81,13 +80,6 @@ def _lens_maps(
     K = skewed * [[1, 0, 1], [0, 1, 1], [0, 0, 1]]
     u, v = cv2.initUndistortRectifyMap(K, np.array(D), np.eye(3), K, (width, height), cv2.CV_32FC1)
     return u + np.float32(skewed[0, 1] / K[1, 1]) * (v - np.float32(K[1, 2])), v
-
-
-@kernel
-def _within_surfaces(near: np.ndarray, smooth: np.ndarray, step: np.float32) -> np.ndarray:
-    for pixel in range(len(near)):
-        near[pixel] = smooth[pixel] if abs(smooth[pixel] - near[pixel]) < step * near[pixel] else near[pixel]
-    return near
 
 
 def _grid_cloud(cloud: Cloud) -> tuple[DepthImage, np.ndarray]:

@@ -7,10 +7,10 @@ import numpy as np
 
 from partpose.services.formats import limits
 from partpose.services.formats.lenses import is_fisheye
+from partpose.services.formats.resampling import resampled_depth
 from partpose.services.geometry.camera import Camera
 
 WIDEST = np.tan(np.radians(60))  # to each side; a pinhole stretches what lies beyond over fourfold
-STEEPEST = 8.0  # depth change over a cell of four pixels, in pixel widths, up to which they lie on one surface
 
 
 def undo_picture(camera: Camera, picture: np.ndarray) -> tuple[Camera, np.ndarray]:
@@ -22,17 +22,10 @@ def undo_picture(camera: Camera, picture: np.ndarray) -> tuple[Camera, np.ndarra
 
 
 def undo_depth(camera: Camera, depth: np.ndarray) -> tuple[Camera, np.ndarray]:
-    """Interpolates within surfaces and takes the nearest pixel across their edges, so that no depth is invented."""
     if not is_fisheye(camera):
         return camera, depth
     pinhole, u, v = _maps(camera.width, camera.height, camera.lens, tuple(camera.D))
-    cell = np.ones((2, 2), np.uint8)
-    low, high = (extreme(depth, cell, anchor=(0, 0)) for extreme in (cv2.erode, cv2.dilate))
-    is_smooth = high - low < low * np.float32(STEEPEST / camera.K[0, 0])
-    is_smooth[-1], is_smooth[:, -1] = False, False
-    is_smooth = cv2.remap(is_smooth.view(np.uint8), np.floor(u), np.floor(v), cv2.INTER_NEAREST).view(bool)
-    smooth, nearest = (cv2.remap(depth, u, v, method) for method in (cv2.INTER_LINEAR, cv2.INTER_NEAREST))
-    return pinhole, np.where(is_smooth, smooth, nearest)
+    return pinhole, resampled_depth(depth, u, v, camera.lens[0])
 
 
 @lru_cache(4)
