@@ -1,19 +1,28 @@
-"""GLB, read by trimesh. It passes over what it does not know, so the header is checked and the triangles counted."""
+"""The triangles of a GLB's scene, for NumPy to read.
 
-import io
+trimesh's reader passes over triangle fans, sparse accessors and a node that also holds a camera.
+"""
+
+import base64
 import json
 import struct
+from collections.abc import Iterator
+from functools import cache
 
-import trimesh
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.spatial.transform import Rotation
 
 from partpose.services.errors import InputError
 from partpose.services.formats import limits
 from partpose.services.formats.assemblies import Geometry, joined
 from partpose.services.formats.files import cut_short, reading
+from partpose.services.geometry.poses import pose
 
 # Extensions that change where the triangles are. A reader that ignored them would return another shape.
 GEOMETRY_EXTENSIONS = ("draco", "meshopt", "gpu_instancing", "node_visibility")
-TRIANGLES, STRIP, FAN = 4, 5, 6  # a primitive's `mode`
+TRIANGLES, STRIP, FAN = 4, 5, 6  # a primitive's `mode`; the others are points and lines
+TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 
 
 def read_glb(data: bytes, filename: str) -> Geometry:
@@ -26,15 +35,16 @@ def read_glb(data: bytes, filename: str) -> Geometry:
             raise cut_short(filename, "it has fewer bytes than its header states")
         header = json.loads(data[20 : 20 + json_length])
         _check_header(header, filename)
-        _check_primitives(header, filename)
-        stated = _stated_triangles(header, filename)
-        scene = trimesh.load_scene(io.BytesIO(data), "glb", process=False, skip_materials=True)
-        placed = [(scene.geometry[name], matrix) for matrix, name in map(scene.graph.get, scene.graph.nodes_geometry)]
-        bodies = [(mesh.vertices, mesh.faces, matrix) for mesh, matrix in placed if isinstance(mesh, trimesh.Trimesh)]
-        geometry = joined(bodies, filename)
-        if len(geometry.faces) != stated:
-            raise ValueError(f"{len(geometry.faces):,} of its {stated:,} triangles were found")
-    return geometry
+        binary = memoryview(data)[28 + json_length : length]
+        uris = [buffer.get("uri") for buffer in header.get("buffers", [])]
+        buffers = [memoryview(base64.b64decode(uri.partition(",")[2])) if uri else binary for uri in uris]
+
+        @cache  # a mesh may be placed many times
+        def bodies(mesh: int) -> list[tuple[np.ndarray, np.ndarray]]:
+            primitives = header["meshes"][mesh]["primitives"]
+            return [_body(header, buffers, each) for each in primitives if each.get("mode", TRIANGLES) >= TRIANGLES]
+
+        return joined(((*body, T) for mesh, T in _placed(header, filename) for body in bodies(mesh)), filename)
 
 
 def _check_header(header: dict, filename: str) -> None:
@@ -48,31 +58,54 @@ def _check_header(header: dict, filename: str) -> None:
     limits.check_unpacked(filename, 12 * sum(counts))
 
 
-def _check_primitives(header: dict, filename: str) -> None:
-    for node in header.get("nodes", []):
-        mesh = header["meshes"][node["mesh"]] if "mesh" in node else {}
-        for primitive in mesh.get("primitives", []):
-            numbers = primitive["attributes"].get("POSITION"), primitive.get("indices")
-            accessors = [header["accessors"][number] for number in numbers if number is not None]
-            features = {
-                "triangle fans": primitive.get("mode") == FAN,
-                "sparse accessors": any("sparse" in accessor for accessor in accessors),
-                "normalized positions": any(accessor.get("normalized") for accessor in accessors),
-                "morph targets": any(node.get("weights", mesh.get("weights", []))),
-                "a skin": "skin" in node,
-            }
-            for feature in (feature for feature, is_used in features.items() if is_used):
-                raise InputError(f"{filename!r} uses {feature}. Export it as plain triangles, in their final place.")
+def _placed(header: dict, filename: str) -> Iterator[tuple[int, np.ndarray]]:
+    """Each mesh of the scene, with its (4, 4) placement."""
+    unseen, triangles = dict(enumerate(header.get("nodes", []))), 0
+    pending = [(root, np.eye(4)) for root in header.get("scenes", [{}])[header.get("scene", 0)].get("nodes", [])]
+    for number, T_scene_parent in pending:
+        if (node := unseen.pop(number, None)) is None:
+            raise ValueError("its nodes are no tree")
+        own = pose(
+            Rotation.from_quat(node.get("rotation", (0, 0, 0, 1))).as_matrix(), node.get("translation", (0, 0, 0))
+        )
+        own = np.reshape(node["matrix"], (4, 4)).T if "matrix" in node else own * [*node.get("scale", (1, 1, 1)), 1]
+        pending += [(child, T_scene_parent @ own) for child in node.get("children", [])]
+        if "mesh" not in node:
+            continue
+        mesh = header["meshes"][node["mesh"]]
+        if "skin" in node or any(node.get("weights", mesh.get("weights", []))):
+            raise InputError(f"{filename!r} uses a skin or morph targets. Export its triangles in their final place.")
+        for each in mesh["primitives"]:
+            triangles += header["accessors"][each.get("indices", each["attributes"]["POSITION"])]["count"] // 3
+        limits.check_mesh(filename, triangles)
+        yield node["mesh"], T_scene_parent @ own
 
 
-def _stated_triangles(header: dict, filename: str) -> int:
-    """Of the scene, counting every placed copy."""
-    pending, count = list(header.get("scenes", [{}])[header.get("scene", 0)].get("nodes", [])), 0
-    for _ in header.get("nodes", []):  # each has one parent at most
-        node = header["nodes"][pending.pop()] if pending else {}
-        pending += node.get("children", [])
-        for primitive in header["meshes"][node["mesh"]]["primitives"] if "mesh" in node else []:
-            corners = header["accessors"][primitive.get("indices", primitive["attributes"]["POSITION"])]["count"]
-            count += {TRIANGLES: corners // 3, STRIP: max(0, corners - 2)}.get(primitive.get("mode", TRIANGLES), 0)
-    limits.check_mesh(filename, count)
-    return count
+def _body(header: dict, buffers: list[memoryview], primitive: dict) -> tuple[np.ndarray, np.ndarray]:
+    """(V, 3) vertices and (F, 3) faces."""
+    vertices = _values(header, buffers, header["accessors"][primitive["attributes"]["POSITION"]], 3)
+    corners = np.arange(len(vertices))
+    if "indices" in primitive:
+        corners = _values(header, buffers, header["accessors"][primitive["indices"]], 1)[:, 0]
+    if primitive.get("mode", TRIANGLES) == TRIANGLES:
+        return vertices, corners.reshape(-1, 3)
+    at = np.arange(len(corners) - 2)
+    places = {STRIP: (at, at + 1 + at % 2, at + 2 - at % 2), FAN: (0 * at, at + 1, at + 2)}[primitive["mode"]]
+    return vertices, corners[np.column_stack(places)]
+
+
+def _values(header: dict, buffers: list[memoryview], accessor: dict, width: int) -> np.ndarray:
+    """(count, width). NumPy refuses an accessor that runs past its buffer."""
+    kind, shape = np.dtype(TYPES[accessor["componentType"]]), (accessor["count"], width)
+    values = np.zeros(shape, kind)
+    if "bufferView" in accessor:
+        view = header["bufferViews"][accessor["bufferView"]]
+        stored = buffers[view["buffer"]][view.get("byteOffset", 0) :][: view["byteLength"]]
+        row = width * kind.itemsize
+        starts = sliding_window_view(np.frombuffer(stored, np.uint8)[accessor.get("byteOffset", 0) :], row)
+        values = starts[:: view.get("byteStride", row)][: shape[0]].copy().view(kind).reshape(shape)
+    if sparse := accessor.get("sparse"):
+        alike = {"count": sparse["count"], "componentType": accessor["componentType"]}
+        changed = _values(header, buffers, alike | sparse["indices"], 1)[:, 0]
+        values[changed] = _values(header, buffers, alike | sparse["values"], width)
+    return np.maximum(values / np.iinfo(kind).max, -1) if accessor.get("normalized") else values
