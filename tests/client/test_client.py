@@ -105,7 +105,7 @@ def test_a_rig_is_calibrated_and_stored(client):
 )
 def test_hand_eye_comes_from_a_board_whichever_corner_is_found_first(client, board):
     truth, taken = stops(board["columns"], board["rows"], "dictionary" in board)
-    client.set_sensor("client-board", to_native(LEFT), discard=True)
+    client.set_sensor("client-board", to_native(LEFT), discard=True, hand_eye_for_cloud=True)
     blank = np.full_like(taken[0][0], 128), np.eye(4)
     solved = client.calibrate_hand_eye_from_board(
         "client-board", "fixed", [*taken, blank], square_mm=SQUARE_MM, **board
@@ -115,6 +115,7 @@ def test_hand_eye_comes_from_a_board_whichever_corner_is_found_first(client, boa
         np.array(client.sensor("client-board")["T_base_camera"]), np.array([0, 0, 500.0])
     ) == pytest.approx(middle, abs=1.5)
     assert solved["left_out_mm"] < 1 and solved["hints"][-1] == "No board was found in picture 10 (image.png)."
+    assert client.sensor("client-board")["hand_eye_for_cloud"] is None
 
 
 @pytest.mark.parametrize("one", [np.eye(4), np.eye(4).tolist(), [500, 0, 400, 0, 0, 180], np.arange(7.0)])
