@@ -1,41 +1,44 @@
 """Wheeler and Ikeuchi's two comparisons, on a BOP-layout folder of flat-faced parts.
 
-    python -m benchmarks.range_paper DATASET
+    python -m benchmarks.range_paper SET [constraints] [losses]
 
-First, learned distributions against normals fitted to them and against plain bounds (their figure 2). Second, the
-Lorentzian against the Gaussian, within the same gates, as more of a part is covered (their figure 5), and the
-time of a localization.
+`constraints`: learned distributions against normals fitted to them and against plain bounds (their figure 2).
+`losses`: whole localizations under the Lorentzian and the Gaussian, within the same gates, as more of a part is covered
+(their figure 5).
 """
 
-import argparse
 import time
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.bop import Dataset, Frame
+from benchmarks.ablations import gaussian_loss, only_source
+from benchmarks.bop import Instance
+from benchmarks.markdown import print_table
 from benchmarks.offline import Trained
-from benchmarks.range_sources import FACES, per_part, run
-from benchmarks.score import score
-from partpose.services.depth import jobs
-from partpose.services.depth.channel import CLOSE, ROUGH
+from benchmarks.range_sources import Run
+from benchmarks.series import parse_with_series
+from benchmarks.sets import open_trained, set_parser
+from benchmarks.starts import rough_start
+from partpose.services import engine
 from partpose.services.depth.faces import find_faces
 from partpose.services.depth.model import RangeModel
 from partpose.services.depth.priors import SIZE_BINS, SIZE_STEP, likelihoods
 from partpose.services.depth.sensor_model import ON_FACE
 from partpose.services.depth.view import prepare
-from partpose.services.geometry.poses import invert, pose, turn
 from partpose.services.geometry.render import render
 from partpose.services.observations import DepthImage
-from partpose.services.recognise.channel import Proposals
 from partpose.services.results import Search, Start
 
 OFF_MM, OFF_DEGREES = 5.0, 6.0
 COVER_MM = 12.0  # how far in front of the part its flat cover lies
+COVERS = 0, 0.2, 0.4, 0.6  # shares of the part's pixels
 HOME_MM = 1.0
-CLEAR = 0.95
+CLEAR = 0.95  # the visible fraction of a part in full view
+LOSSES = {"Lorentzian": nullcontext, "Gaussian": gaussian_loss}
 
 
 def as_normals(densities: np.ndarray) -> np.ndarray:
@@ -59,12 +62,6 @@ def _normalised(weights: np.ndarray) -> np.ndarray:
 
 def ranging(trained: Trained) -> dict[int, RangeModel]:
     return {number: model.ranging for number, model in trained.models.items() if model.ranging}
-
-
-def error_mm(trained: Trained, number: int, found: np.ndarray, true: np.ndarray) -> float:
-    """Between two poses of a centred part."""
-    T_centred_part = invert(trained.models[number].part.T_part_centred)
-    return trained.dataset.parts[number].mssd(found @ T_centred_part, true @ T_centred_part, np.inf)
 
 
 def true_matches(trained: Trained) -> tuple[np.ndarray, np.ndarray]:
@@ -92,91 +89,81 @@ def true_matches(trained: Trained) -> tuple[np.ndarray, np.ndarray]:
 
 
 def compare_constraints(trained: Trained) -> None:
-    (sizes, faces), learned = true_matches(trained), ranging(trained)
-    print(f"{len(faces)} regions on known faces.\n")
-    print("| Constraints | True allowed | Wrong allowed | True ranked first | AR, not told | Verifications a part |")
-    print("|---|---|---|---|---|---|")
-    for name, shape in {"learned": np.copy, "fitted normals": as_normals, "plain bounds": as_bounds}.items():
-        for number, model in learned.items():
+    (sizes, faces), learned, rows = true_matches(trained), dict(trained.models), []
+    histograms = ranging(trained)
+    shapes = {"Learned histograms": np.copy, "Normals fitted to them": as_normals, "Plain bounds": as_bounds}
+    for name, shape in shapes.items():
+        for number, model in histograms.items():
             shaped = replace(model, priors=model.priors._replace(sizes=shape(model.priors.sizes)))
-            trained.models[number] = replace(trained.models[number], ranging=shaped)
+            trained.models[number] = replace(learned[number], ranging=shaped)
         chances = np.hstack(
             [likelihoods(m.priors, sizes, m.diameter) * m.priors.detected for m in ranging(trained).values()]
         )
         true = chances[np.arange(len(faces)), faces]
         wrong = (np.count_nonzero(chances) - np.count_nonzero(true)) / (chances.size - len(true))
-        estimates, answers = run(trained, FACES, False)
-        figures = (
-            np.mean(true > 0),
-            wrong,
-            np.mean(chances.argmax(axis=1) == faces),
-            score(trained.dataset, estimates)["AR"],
+        with only_source("faces"):
+            run = Run.of(trained, told=False)
+        rows.append(
+            {
+                "Constraints": name,
+                "True matches allowed": f"{np.mean(true > 0):.0%}",
+                "Wrong ones allowed": f"{wrong:.0%}",
+                "True match ranked first": f"{np.mean(chances.argmax(axis=1) == faces):.0%}",
+                "AR, not told": str(run.figures["AR"]),
+                "Verifications a part": run.verifications_a_part,
+            }
         )
-        print(f"| {name} |", *(f"{figure:.2f} |" for figure in figures), f"{per_part(answers):.1f} |")
-    trained.models.update({number: replace(trained.models[number], ranging=model) for number, model in learned.items()})
+    trained.models.update(learned)
+    print_table(f"{len(faces)} regions on known faces, with planar faces as the only source", rows)
 
 
-def clear_parts(trained: Trained) -> Iterator[tuple[Frame, int, RangeModel, np.ndarray, np.ndarray]]:
-    """Each part in full view: its frame, number and model, its true centred pose and a rough one."""
-    rng = np.random.default_rng(0)
-    for frame in trained.dataset.frames:
-        for instance in (i for i in frame.instances if i.visible > CLEAR):
-            true = trained.centred(instance.part, instance.poses[0])
-            shift, spin = (v / np.linalg.norm(v) for v in rng.normal(size=(2, 3)))
-            rough = pose(translation=OFF_MM * shift) @ turn(np.radians(OFF_DEGREES) * spin, true[:3, 3]) @ true
-            yield frame, instance.part, ranging(trained)[instance.part], true, rough
+def covered(
+    trained: Trained, image: DepthImage, instance: Instance, rng: np.random.Generator
+) -> Iterator[tuple[float, DepthImage]]:
+    """The image with each of COVERS, which come over the part from one side."""
+    placed = ranging(trained)[instance.part].light, trained.centred(instance.part, instance.poses[0])
+    drawn = render(image.camera, [placed])[0]
+    v, u = np.nonzero(np.isfinite(drawn))
+    along = rng.normal(size=2) @ [u, v]
+    for cover in COVERS:
+        depth, hidden = image.depth.copy(), along < np.quantile(along, cover)
+        depth[v[hidden], u[hidden]] = drawn[v[hidden], u[hidden]].min(initial=np.inf) - COVER_MM
+        yield cover, replace(image, depth=depth)
 
 
 def compare_losses(trained: Trained) -> None:
-    covers, rng = (0, 0.2, 0.4, 0.6), np.random.default_rng(1)
-    errors: dict[tuple[float, bool], list[float]] = {
-        (cover, gaussian): [] for cover in covers for gaussian in (False, True)
-    }
-    for frame, number, model, true, rough in clear_parts(trained):
+    rng, errors, times = np.random.default_rng(0), defaultdict(list), defaultdict(list)
+    for frame in trained.dataset.frames:
         image = trained.read(frame)
-        assert isinstance(image, DepthImage), "this comparison needs depth images"
-        drawn = render(image.camera, [(model.light, true)])[0]
-        v, u = np.nonzero(np.isfinite(drawn))
-        along = rng.normal(size=2) @ [u, v]
-        for cover in covers:
-            depth, hidden = image.depth.copy(), along < np.quantile(along, cover)
-            depth[v[hidden], u[hidden]] = drawn[v[hidden], u[hidden]].min(initial=np.inf) - COVER_MM
-            view = prepare(DepthImage(depth, image.camera), np.eye(4), [model], Search())
-            assert view is not None
-            for gaussian in (False, True):
-                fitted = Proposals.of(model, rough[None])
-                for schedule in (ROUGH._replace(least=-np.inf), CLOSE):
-                    view.refine(fitted, schedule._replace(robust=not gaussian))
-                errors[cover, gaussian].append(error_mm(trained, number, fitted.poses[0], true))
-    print(f"\n{len(errors[0, True])} parts, from {OFF_MM:g} mm and {OFF_DEGREES:g} degrees off.\n")
-    print("| Covered |", *(f"{loss}: median mm | within {HOME_MM:g} mm |" for loss in ("Lorentzian", "Gaussian")))
-    print("|---|---|---|---|---|")
-    for cover in covers:
-        rows = (np.array(errors[cover, gaussian]) for gaussian in (False, True))
-        print(f"| {cover:.0%} |", *(f"{np.median(row):.2f} | {np.mean(row < HOME_MM):.0%} |" for row in rows))
-
-
-def time_localization(trained: Trained) -> None:
-    whole, own, errors = [], [], []
-    for frame, number, model, true, rough in clear_parts(trained):
-        data, start = trained.read(frame), time.perf_counter()
-        findings = jobs.localize(data, [model], [Start(model.name, rough)], Search())
-        whole.append((time.perf_counter() - start) * 1000)
-        own.append(findings.timings_ms["localize"])
-        errors.append(error_mm(trained, number, findings.detections[0].T_camera_part, true))
-    print(
-        f"\nLocalizing one pose: median {np.median(whole):.1f} ms, {np.median(own):.1f} ms without preparing the scan;"
-    )
-    print(f"median error {np.median(errors):.2f} mm, {np.mean(np.array(errors) < HOME_MM):.0%} within {HOME_MM:g} mm.")
+        if not isinstance(image, DepthImage):
+            raise SystemExit("This comparison needs depth images.")
+        for instance in (each for each in frame.instances if each.visible > CLEAR):
+            model, true = trained.models[instance.part], instance.poses[0]
+            start = Start(model.part.name, rough_start(model.part, true, OFF_MM, OFF_DEGREES, rng))
+            for cover, data in covered(trained, image, instance, rng):
+                for loss, ablation in LOSSES.items():
+                    with ablation():
+                        began = time.perf_counter()
+                        [found] = engine.localize(data, [model], [start], Search()).detections
+                        times[cover, loss].append((time.perf_counter() - began) * 1000)
+                    error = trained.dataset.parts[instance.part].mssd(found.T_camera_part, true, np.inf)
+                    errors[cover, loss].append(error)
+    rows = {cover: {"Covered": f"{cover:.0%}"} for cover in COVERS}
+    for (cover, loss), mm in errors.items():
+        rows[cover][f"{loss}: median error, mm"] = f"{np.median(mm):.2f}"
+        rows[cover][f"{loss}: within {HOME_MM:g} mm"] = f"{np.mean(np.less(mm, HOME_MM)):.0%}"
+    usual = times[0, "Lorentzian"]
+    print_table(f"{len(usual)} parts, from {OFF_MM:g} mm and {OFF_DEGREES:g} degrees off", list(rows.values()))
+    print(f"An uncovered localization takes {np.median(usual):.1f} ms in the engine.")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("dataset", type=Path)
-    trained = Trained(Dataset(parser.parse_args().dataset))
-    compare_constraints(trained)
-    compare_losses(trained)
-    time_localization(trained)
+    parser, comparisons = set_parser(__doc__), {"constraints": compare_constraints, "losses": compare_losses}
+    parser.add_argument("set")
+    options = parse_with_series(parser, comparisons)
+    trained = open_trained(options.set, options)
+    for name in options.series:
+        comparisons[name](trained)
 
 
 if __name__ == "__main__":

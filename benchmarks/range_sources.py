@@ -1,58 +1,94 @@
-"""What each source of poses contributes on a BOP-layout folder, measured with it off, and the MRF's funnel.
+"""What each source of poses, and HCF, contribute on a BOP-layout folder, measured with it off; and the MRF's funnel.
 
-    python -m benchmarks.range_sources DATASET
+    python -m benchmarks.range_sources SET
 
-Times are the engine's alone, without HTTP.
+Times are the engine's alone, without HTTP. A verification is any refinement of a pose, rough or close, in the search
+or among a part's rivals.
 """
 
-import argparse
-from collections.abc import Sequence
-from pathlib import Path
-from unittest.mock import patch
+from contextlib import ExitStack
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.bop import Dataset, Estimate
+from benchmarks.ablations import only_source, refinements, without_hcf
+from benchmarks.markdown import print_table
 from benchmarks.offline import Trained
-from benchmarks.score import score
-from partpose.services.depth import channel
+from benchmarks.score import Figures, score
+from benchmarks.sets import open_trained, set_parser
 from partpose.services.results import Findings
 
-FACES = ("faces",)
-MIXES = {"both": channel.SOURCES, "planar faces alone": FACES, "voting alone": ("votes",)}
-FUNNEL = "regions", "possible_matches", "hypotheses", "matches_on", "cliques", "verifications"
+FACES, VOTES = partial(only_source, "faces"), partial(only_source, "votes")
+VARIANTS = {
+    "Both sources": (),
+    "Both, without HCF": (without_hcf,),
+    "Planar faces alone": (FACES,),
+    "Planar faces alone, without HCF": (FACES, without_hcf),
+    "Voting alone": (VOTES,),
+}
+FUNNEL = {
+    "Regions": "regions",
+    "Possible matches": "possible_matches",
+    "Kept": "hypotheses",
+    "Left on": "matches_on",
+    "Cliques": "cliques",
+}
 
 
-def run(trained: Trained, sources: Sequence[str], told: bool) -> tuple[list[Estimate], list[Findings]]:
-    """Every frame that holds a known part."""
-    frames = [frame for frame in trained.dataset.frames if frame.counts]
-    with patch.object(channel, "SOURCES", sources):
-        trained.recognise(frames[0], told)
-        answers = [trained.recognise(frame, told) for frame in frames]
-    return [
-        e for frame, findings in zip(frames, answers, strict=True) for e in trained.estimates(frame, findings)
-    ], answers
+class Run(NamedTuple):
+    """Of the frames that hold a known part."""
 
+    answers: list[Findings]
+    figures: Figures
+    aligned: int
+    fitted: int
 
-def per_part(answers: list[Findings]) -> float:
-    """Poses fitted and judged in the search, for each part found."""
-    return sum(f.stats["verifications"] for f in answers) / max(sum(len(f.detections) for f in answers), 1)
+    @classmethod
+    def of(cls, trained: Trained, told: bool) -> "Run":
+        frames = [frame for frame in trained.dataset.frames if frame.counts]
+        with refinements() as batches:
+            answers = [trained.recognise(frame, told) for frame in frames]
+        estimates = [e for frame, found in zip(frames, answers, strict=True) for e in trained.estimates(frame, found)]
+        return cls(answers, score(trained.dataset, estimates), sum(batches["aligned"]), sum(batches["fitted"]))
+
+    @property
+    def parts(self) -> int:
+        return sum(len(findings.detections) for findings in self.answers)
+
+    @property
+    def verifications_a_part(self) -> float:
+        return (self.aligned + self.fitted) / max(self.parts, 1)
+
+    @property
+    def ms(self) -> float:
+        """The median, frames without a pose included."""
+        return float(np.median([sum(findings.timings_ms.values()) for findings in self.answers]))
+
+    def funnel(self) -> dict[str, float]:
+        totals = {title: sum(found.stats.get(name, 0) for found in self.answers) for title, name in FUNNEL.items()}
+        totals |= {"Aligned roughly": self.aligned, "Fitted closely": self.fitted, "Parts found": self.parts}
+        means = {title: total / len(self.answers) for title, total in totals.items()}
+        return means | {"Verifications a part": self.verifications_a_part}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("dataset", type=Path)
-    trained = Trained(Dataset(parser.parse_args().dataset))
-    print("| Sources | AR, told | ms | Recall, not told | ms |\n|---|---|---|---|---|")
-    for name, sources in MIXES.items():
-        told, untold = (score(trained.dataset, run(trained, sources, mode)[0]) for mode in (True, False))
-        told_ms, untold_ms = ((figures["seconds"] or 0) * 1000 for figures in (told, untold))
-        print(f"| {name} | {told['AR']} | {told_ms:.0f} | {untold['recall']} | {untold_ms:.0f} |")
-    answers = run(trained, FACES, False)[1]
-    print("\nPlanar faces alone, not told, mean of a frame:")
-    print(*(f"{step} {np.mean([f.stats[step] for f in answers]):.0f}" for step in FUNNEL), sep=", ")
-    found = np.mean([len(f.detections) for f in answers])
-    print(f"parts found {found:.1f}, verifications for each {per_part(answers):.1f}")
+    parser = set_parser(__doc__)
+    parser.add_argument("set")
+    options = parser.parse_args()
+    trained, rows, funnels = open_trained(options.set, options), [], []
+    trained.recognise(trained.dataset.frames[0])  # loads the kernels
+    for name, ablations in VARIANTS.items():
+        with ExitStack() as stack:
+            for ablation in ablations:
+                stack.enter_context(ablation())
+            told, untold = Run.of(trained, told=True), Run.of(trained, told=False)
+        row = {"Sources": name, "AR, told": str(told.figures["AR"]), "Told, ms": told.ms}
+        rows.append(row | {"Recall, not told": str(untold.figures["recall"]), "Not told, ms": untold.ms})
+        if FACES in ablations:
+            funnels.append({"Sources": name} | untold.funnel())
+    print_table("Sources of poses", rows)
+    print_table("The funnel, not told: the mean of a frame", funnels)
 
 
 if __name__ == "__main__":

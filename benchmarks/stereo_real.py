@@ -15,13 +15,29 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.bop import Dataset, Frame, Instance, Part
-from benchmarks.stereo_sets import load_model, load_pair
 from partpose.services import engine
+from partpose.services.formats.calibrations import read_calibration
+from partpose.services.formats.images import read_pair
+from partpose.services.formats.meshes import read_mesh
 from partpose.services.geometry.poses import orthonormal, pose, transform, turn
+from partpose.services.observations import StereoPair
 from partpose.services.results import Search, Start
 from partpose.services.stereo.epipolar import rectification
+from partpose.services.stereo.model import train
+from partpose.worker.lessons import study
 
 START_MM, START_DEG = np.array([0.64, -0.48, 0.6]) * 8, np.array([0.6, 0.64, -0.48]) * 5
+
+
+def load_model(path: Path) -> engine.Model:
+    """A mesh in mm, trained for stereo pairs."""
+    part = study(path.stem, read_mesh(path.read_bytes(), path.name, "mm"))
+    return engine.Model(part, stereo=train(part.centred))
+
+
+def load_pair(folder: Path) -> StereoPair:
+    left, right, rig = ((name, (folder / name).read_bytes()) for name in ("left.png", "right.png", "calibration.json"))
+    return read_pair(left, right, read_calibration([rig], "mm"))
 
 
 def rows(folder: Path) -> Iterator[tuple[str, str, float, bool, float | None]]:
@@ -29,7 +45,7 @@ def rows(folder: Path) -> Iterator[tuple[str, str, float, bool, float | None]]:
     models = {path: load_model(path) for path in sorted(folder.glob("*/*")) if path.suffix in (".stl", ".ply")}
     for calibration in sorted(folder.glob("*/*/calibration.json")):
         place, name = calibration.parent, str(calibration.parent.relative_to(folder))
-        pair = load_pair(place / "left.png", place / "right.png", calibration)
+        pair = load_pair(place)
         if not (place / "reference.json").exists():
             found = [
                 d for model in models.values() for d in engine.recognise(pair, [model], Search(min_score=0)).detections

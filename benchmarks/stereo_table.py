@@ -2,43 +2,62 @@
 
     python -m benchmarks.stereo_table SET
 
-Each part is taken in its three clearest views, and fitted from a start 2 mm and 2 degrees off. Points verified are
-those of the features that pass the paper's test. For learning, up to four other frames serve as confirmed views.
+Each part is taken in its three clearest views, and localized from a start 2 mm and 2 degrees off. Without shifts, its
+edges keep the radius that the fit with shifts gave them. Points verified are those of the features that pass the
+paper's test. For learning, up to four other frames serve as confirmed views.
 """
 
-import argparse
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.bop import Dataset, Frame, Instance
-from benchmarks.stereo_sets import frame_pair, load_model
+from benchmarks.ablations import without_shifts
+from benchmarks.markdown import print_table
+from benchmarks.offline import Trained
+from benchmarks.sets import open_trained, set_parser
+from benchmarks.starts import rough_start
 from partpose.services import engine
 from partpose.services.errors import InputError
 from partpose.services.geometry.poses import invert, pose, turn
+from partpose.services.recognise.channel import Proposals
+from partpose.services.recognise.localization import locate
 from partpose.services.results import Search, Start
 from partpose.services.stereo import stencils
-from partpose.services.stereo.alignment import align
-from partpose.services.stereo.channel import WIDE_ALIGNMENT
+from partpose.services.stereo.channel import Pair
 from partpose.services.stereo.edges import SHARPNESS
 from partpose.services.stereo.learning import View, learn
 from partpose.services.stereo.model import StereoModel
-from partpose.services.stereo.placement import FULL, MEASURE, Placement, refine
+from partpose.services.stereo.placement import MEASURE, Placement, refine, refine_fully
 from partpose.services.stereo.scene import Sight, look
 from partpose.services.stereo.verification import check_features
 
 VIEWS, CONFIRMED = 3, 4
 START_MM, START_DEG, OFF_MM, OFF_DEG = 2.0, 2.0, 5.0, 10.0
+WITH, WITHOUT, LEARNED = "Fitted with shifts", "Fitted without", "With shifts, after learning from views"
 OFFSETS = "5 mm off, across the line of sight", "5 mm off, along it", "10 degrees off"
 
 
-def fitted(model: StereoModel, start: np.ndarray, sight: Sight, shifting: bool = True) -> Placement:
-    poses = start[None].copy()
-    align(
-        model.wire, sight.eyes, poses, WIDE_ALIGNMENT[0][2:], WIDE_ALIGNMENT[1], sight.bare, np.array([stencils.NOBODY])
-    )
-    first = refine(model, poses[0], sight, sight.bare, shifting=shifting)
-    return refine(model, first.T, sight, sight.bare, like=first.fit, effort=FULL, shifting=shifting)
+class Checked(NamedTuple):
+    """One pose of a part in one view."""
+
+    points: int
+    verified: float  # the share of them
+    error_mm: float
+    present: bool  # as a verification job says
+
+
+class Sample(NamedTuple):
+    """A part in one view."""
+
+    poses: dict[str, Checked]
+    covered_edges: int
+    edges: int
+
+
+def fitted(model: StereoModel, T_start: np.ndarray, sight: Sight) -> Placement:
+    located = locate(Pair(sight, [model]), Proposals.of(model, T_start[None]))
+    return refine_fully(located.evidence.detail, sight, sight.bare)
 
 
 def displaced(T: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
@@ -72,59 +91,74 @@ def usable(model: StereoModel, views: Iterator[View]) -> list[View]:
     return taken
 
 
-def measure(dataset: Dataset, number: int) -> Iterator[dict[str, float]]:
-    whole, rng = load_model(dataset.parts[number].path), np.random.default_rng(number)
-    model, T_part_centred = whole.stereo, whole.part.T_part_centred
+def placements(
+    model: StereoModel, taught: StereoModel, T_start: np.ndarray, off: list[np.ndarray], sight: Sight
+) -> dict[str, Placement]:
+    """The three fits from one start, and the poses that are `off`, as they are."""
+    shifted = fitted(model, T_start, sight)
+    with without_shifts(shifted.fit.rounding):
+        unshifted = fitted(model, T_start, sight)
+    fits = {WITH: shifted, WITHOUT: unshifted, LEARNED: fitted(taught, T_start, sight)}
+    for name, T in zip(OFFSETS, off, strict=True):
+        fits[name] = refine(model, T, sight, sight.bare, like=shifted.fit, effort=MEASURE)
+    return fits
+
+
+def measure(trained: Trained, number: int) -> Iterator[Sample]:
+    whole, rng = trained.models[number], np.random.default_rng(number)
+    model, part = whole.stereo, whole.part
     assert model is not None
-    clearest: list[tuple[Frame, Instance]] = [
+    clearest = [
         (frame, max(own, key=lambda i: i.visible))
-        for frame in dataset.frames
+        for frame in trained.dataset.frames
         if (own := [i for i in frame.instances if i.part == number])
     ]
     clearest.sort(key=lambda view: -round(view[1].visible, 2))
-    others = ((frame_pair(dataset, frame), i.poses[0] @ T_part_centred) for frame, i in clearest[VIEWS:])
-    confirmed = usable(model, others)
-    taught = learn(model, confirmed) if confirmed else model
+    others = ((trained.read(frame), trained.centred(number, i.poses[0])) for frame, i in clearest[VIEWS:])
+    taught = learn(model, usable(model, others))
     for frame, instance in clearest[:VIEWS]:
-        pair = frame_pair(dataset, frame)
-        sight, true = look(pair), instance.poses[0] @ T_part_centred
-        shift, axis = (way / np.linalg.norm(way) for way in rng.normal(size=(2, 3)))
-        start = pose(translation=START_MM * shift) @ true @ turn(axis * np.radians(START_DEG))
-        fits = {"with": fitted(model, start, sight), "without": fitted(model, start, sight, False)}
-        fits["learned"] = fitted(taught, start, sight)
-        for name, T in zip(OFFSETS, displaced(true, rng), strict=True):
-            fits[name] = refine(model, T, sight, sight.bare, like=fits["with"].fit, effort=MEASURE)
-        row: dict[str, float] = dict(zip(("covered", "edges"), coverage(fits["with"], sight), strict=True))
+        pair, T_true, poses = trained.read(frame), instance.poses[0], {}
+        sight, T_start = look(pair), trained.centred(number, rough_start(part, T_true, START_MM, START_DEG, rng))
+        fits = placements(model, taught, T_start, displaced(trained.centred(number, T_true), rng), sight)
         for name, found in fits.items():
-            tests = check_features(found, sight)
-            row |= {f"{name} points": tests.points.sum(), f"{name} verified": 100 * tests.verified}
-            row[f"{name} error"] = dataset.parts[number].mssd(found.T @ invert(T_part_centred), instance.poses[0])
-        starts = [Start(whole.part.name, found.T @ invert(T_part_centred)) for found in fits.values()]
-        for name, sent in zip(fits, starts, strict=True):
-            row[f"{name} present"] = engine.verify(pair, [whole], [sent], Search()).detections[0].state == "present"
-        yield row
+            T, tests = found.T @ invert(part.T_part_centred), check_features(found, sight)
+            [verdict] = engine.verify(pair, [whole], [Start(part.name, T)], Search()).detections
+            error = trained.dataset.parts[number].mssd(T, T_true)
+            poses[name] = Checked(int(tests.points.sum()), tests.verified, error, verdict.state == "present")
+        yield Sample(poses, *coverage(fits[WITH], sight))
+
+
+def view_row(number: int, sample: Sample) -> dict[str, object]:
+    shifted, unshifted = sample.poses[WITH], sample.poses[WITHOUT]
+    return {
+        "Part": number,
+        "Points": shifted.points,
+        "Verified with shifts": f"{shifted.verified:.1%}",
+        "Without": f"{unshifted.verified:.1%}",
+        "Difference": f"{100 * (shifted.verified - unshifted.verified):.1f}",
+    }
+
+
+def pose_row(name: str, checks: list[Checked]) -> dict[str, object]:
+    return {
+        "Pose": name,
+        "Points verified": f"{np.mean([each.verified for each in checks]):.1%}",
+        "Median error, mm": f"{np.median([each.error_mm for each in checks]):.2f}",
+        f"`present`, of {len(checks)}": sum(each.present for each in checks),
+    }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = set_parser(__doc__)
     parser.add_argument("set")
-    dataset, rows = Dataset(parser.parse_args().set), []
-    print("| Part | View | Points | Verified with shifts | Without | Difference |\n|---|---|---|---|---|---|")
-    for number in dataset.parts:
-        for view, row in enumerate(measure(dataset, number), 1):
-            rows.append(row)
-            shares = row["with verified"], row["without verified"]
-            print(f"| {number} | {view} | {row['with points']} | {shares[0]:.1f}% | {shares[1]:.1f}% |", end="")
-            print(f" {shares[0] - shares[1]:.1f} |")
-    column = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    print("\n| Pose | Points verified | Median error | Verification says `present` |\n|---|---|---|---|")
-    labels = {"with": "Fitted with shifts", "without": "Fitted without", "learned": "With shifts, after learning"}
-    for name, label in (labels | dict(zip(OFFSETS, OFFSETS, strict=True))).items():
-        print(f"| {label} | {column[f'{name} verified'].mean():.1f}% |", end="")
-        print(f" {np.median(column[f'{name} error']):.2f} mm | {column[f'{name} present'].sum()} of {len(rows)} |")
-    print(
-        f"\nThe wireframes cover {column['covered'].sum() / column['edges'].sum():.1%} of the edges seen on the parts."
-    )
+    options = parser.parse_args()
+    trained = open_trained(options.set, options, "stereo")
+    numbered = [(number, sample) for number in trained.dataset.parts for sample in measure(trained, number)]
+    samples = [sample for _, sample in numbered]
+    print_table("Each view", [view_row(*each) for each in numbered])
+    print_table("All views", [pose_row(name, [s.poses[name] for s in samples]) for name in samples[0].poses])
+    share = sum(sample.covered_edges for sample in samples) / sum(sample.edges for sample in samples)
+    print(f"The wireframes cover {share:.1%} of the edges seen on the parts.")
 
 
 if __name__ == "__main__":
