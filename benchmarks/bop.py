@@ -161,7 +161,7 @@ class Dataset:
     """The parts of a folder, and every `every`th frame of one of its splits."""
 
     def __init__(self, root: Path | str, split: str = "test", every: int = 1) -> None:
-        self.root = Path(root)
+        self.root, self.split, self.every = Path(root), split, every
         self.stereo_calibration = self.root / "stereo.yaml"
         infos = json.loads((self.root / "models/models_info.json").read_text())
         parts = {int(key): Part(self.root / f"models/obj_{int(key):06d}.ply", info) for key, info in infos.items()}

@@ -6,6 +6,7 @@
 """
 
 import argparse
+import os
 import resource
 import subprocess
 import sys
@@ -52,15 +53,24 @@ def run_ours(options: argparse.Namespace, dataset: Dataset, notes: list[str]) ->
     return runs
 
 
-def run_peer(peer: str, options: argparse.Namespace, results: Path) -> list[Estimate]:
-    python = options.peers_env / "bin/python"
+def peers_python(environment: Path) -> Path:
+    """That of a virtual environment with the peers' packages, which is made if it is missing."""
+    python = environment / "bin/python"
     if not python.exists():
-        venv.create(options.peers_env, with_pip=True)
+        venv.create(environment, with_pip=True)
     if subprocess.run([python, "-c", "import benchmarks.peers"], cwd=PROJECT, capture_output=True).returncode:
         subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER_PACKAGES], check=True)
-    command = [python, "-m", "benchmarks.peers", peer, options.dataset.resolve(), results.resolve()]
-    command += ["--split", options.split, "--every", str(options.every * options.peers_every)]
-    subprocess.run(command + ["--stereo"] * options.stereo, cwd=PROJECT, check=True)
+    return python
+
+
+def run_peer(
+    peer: str, dataset: Dataset, stereo: bool, results: Path, python: Path | str = sys.executable
+) -> list[Estimate]:
+    """The peer gets every core, as our server does, whatever limit our caller has set for OpenMP."""
+    command = [python, "-m", "benchmarks.peers", peer, dataset.root.resolve(), results.resolve()]
+    command += ["--split", dataset.split, "--every", str(dataset.every)] + ["--stereo"] * stereo
+    unlimited = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    subprocess.run(command, cwd=PROJECT, env=unlimited, check=True)
     return read_results(results)
 
 
@@ -117,7 +127,9 @@ def main() -> None:
             )
         their_frames = Dataset(options.dataset, options.split, options.every * options.peers_every)
         for peer in options.peers:
-            theirs = run_peer(peer, options, folder / f"{peer}.csv")
+            theirs = run_peer(
+                peer, their_frames, options.stereo, folder / f"{peer}.csv", peers_python(options.peers_env)
+            )
             ratio = speed_ratio(ours.get("told", []), theirs)
             table.add_row(f"{peer}, told", *row(their_frames, theirs, TOLD_FIGURES), f"{ratio:.1f}x" if ratio else "")
     Console(width=140).print(table, *notes, sep="\n", markup=False, highlight=False)

@@ -3,12 +3,20 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.bop import Dataset, Estimate, Frame
+from benchmarks.bop import Dataset, Estimate, Frame, Key
 from partpose.client import Client
+
+
+class Reply(NamedTuple):
+    """To one frame."""
+
+    frame: Key
+    seconds: float  # from reading its files to the parsed reply
+    estimates: list[Estimate]
 
 
 @dataclass(frozen=True)
@@ -24,10 +32,16 @@ class Driver:
     def database(self) -> str:
         return f"benchmark-{self.dataset.root.resolve().name}"
 
-    def prepare(self) -> dict[str, Any]:
-        """Upload the models. If one camera took every frame, store it, train for it and return the field naming it."""
+    def prepare(self, reuse: bool = False) -> dict[str, Any]:
+        """Upload the models. If one camera took every frame, store it, train for it and return the field naming it.
+
+        With `reuse`, a model that the server already has under its name is not sent again.
+        """
+        stored = self.client.models(self.database) if reuse and self.database in self.client.databases() else []
+        ready = {model.name for model in stored if model.status == "ready"}
         for part in self.dataset.parts.values():
-            self.client.add_model(self.database, part.name, part.path, "mm", symmetry=part.info.get("declared"))
+            if part.name not in ready:
+                self.client.add_model(self.database, part.name, part.path, "mm", symmetry=part.info.get("declared"))
         first, *others = (self._sensor(frame) for frame in self.dataset.frames)
         distances = [i.poses[0][2, 3] for frame in self.dataset.frames for i in frame.instances]
         if "calibration" not in first or any(other != first for other in others) or not distances:
@@ -38,28 +52,31 @@ class Driver:
         return {"sensor": name}
 
     def run(self, stored: dict[str, Any], told: bool) -> Iterator[Estimate]:
-        """Recognise every frame, with what `prepare` returned. Time runs from reading its files to the parsed reply.
+        """Ask about every frame. Told, those without a known part are left out."""
+        for frame in self.dataset.frames:
+            if not told or frame.counts.keys() & self.dataset.parts.keys():
+                yield from self.ask(stored, frame, told).estimates
+
+    def ask(self, stored: dict[str, Any], frame: Frame, told: bool = False, **fields: Any) -> Reply:
+        """Recognise a frame, with what `prepare` returned and any further job fields.
 
         Told, the server hears which parts the frame holds and how many. Otherwise it searches for all, by its defaults.
         """
         numbers = {part.name: number for number, part in self.dataset.parts.items()}
-        for frame in self.dataset.frames:
-            fields = {"database": self.database, **(stored or self._sensor(frame))}
-            fields |= dict(zip(("left", "right"), frame.pair, strict=True)) if self.stereo else {"scan": frame.scan}
-            if self.pictures and frame.picture:
-                fields["image"] = frame.picture
-            if told:
-                counts = {name: frame.counts[number] for name, number in numbers.items() if frame.counts[number]}
-                if not counts:
-                    continue
-                fields |= {"counts": counts, "min_score": 0}
-            start = time.perf_counter()
-            job = self.client.recognise(**fields)
-            seconds = time.perf_counter() - start
-            for found in job.result.detections:
-                yield Estimate(
-                    frame.key, numbers[found.model], found.score, found.T_camera_part, seconds, found.accepted
-                )
+        fields |= {"database": self.database, **(stored or self._sensor(frame))}
+        fields |= dict(zip(("left", "right"), frame.pair, strict=True)) if self.stereo else {"scan": frame.scan}
+        if self.pictures and frame.picture:
+            fields["image"] = frame.picture
+        if told:
+            counts = {name: frame.counts[number] for name, number in numbers.items() if frame.counts[number]}
+            fields |= {"counts": counts, "min_score": 0}
+        start = time.perf_counter()
+        found = self.client.recognise(**fields).result.detections
+        seconds = time.perf_counter() - start
+        estimates = [
+            Estimate(frame.key, numbers[d.model], d.score, d.T_camera_part, seconds, d.accepted) for d in found
+        ]
+        return Reply(frame.key, seconds, estimates)
 
     def _sensor(self, frame: Frame) -> dict[str, Any]:
         if self.stereo:

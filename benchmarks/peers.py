@@ -3,7 +3,7 @@
 Each peer is told which parts each frame holds and how many, and gets what a careful user would give it: outward
 normals, the table plane removed, ICP afterwards. Time covers a frame from its decoded depth image to poses; training
 is left out. With --stereo the depth comes from the set's stereo pairs, through OpenCV's semi-global matching.
-It needs an environment of its own, which `benchmarks.compare` makes: the two OpenCV packages overwrite each other.
+OpenCV's matcher needs an environment of its own, which `benchmarks.compare` makes: its package overwrites ours.
 """
 
 import argparse
