@@ -10,7 +10,7 @@ from partpose.services.cell.fields import CellFields
 from partpose.services.cell.frames import Cell
 from partpose.services.cell.reference import learn
 from partpose.services.cell.setting import check
-from partpose.services.cell.sights import sights
+from partpose.services.cell.sights import _without_strays, sights
 from partpose.services.geometry.camera import Camera
 from partpose.services.geometry.poses import angle_between, invert, pose, turn
 from partpose.services.observations import DepthImage
@@ -114,3 +114,12 @@ def test_a_new_hand_eye_clears_the_alarm(reference):
     T_camera_base = turn(np.radians([2, 1, 0])) @ T_CAMERA_BASE
     image = scanned([], STAND, bin_mm=BIN_MM, T_camera_base=T_camera_base)
     assert check(cell(T_camera_base=T_camera_base), image, (), reference[0]).fault is None
+
+
+def test_a_pixel_is_kept_if_two_of_its_neighbours_are_at_its_depth():
+    depth = np.random.default_rng(0).choice(np.float32([0, 500, 501, 520, 700]), (20, 31))
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(depth, 1), (3, 3))
+    alike = (np.abs(around - depth[..., None, None]) < 5).sum(axis=(2, 3)) - 1
+    kept = _without_strays(depth, 5)
+    assert np.array_equal(kept, np.where(alike >= 2, depth, 0))
+    assert 0 < np.count_nonzero(kept) < np.count_nonzero(depth)

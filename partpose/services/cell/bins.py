@@ -123,40 +123,40 @@ def _drops(heights: np.ndarray, extent: np.ndarray, cell: float, band: float) ->
 
 def _vote(drops: list[np.ndarray], half: np.ndarray, wall_mm: float, reach: np.ndarray, cell: float) -> _Outline:
     """The turn, and for it the two pairs of opposite lines, on which most drops lie."""
-    best_score, best = -np.inf, _Outline(np.eye(4), half)
     step = min(np.radians(1), 2 * cell / half.max())
-    widest = np.radians(FURTHEST_DEG * SEARCHED)
-    for angle in step * np.arange(-int(widest / step), int(widest / step) + 1):
-        rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-        turned = [places[:, :2] @ rotation for places in drops]
-        score, centre, size = 0.0, np.zeros(2), np.zeros(2)
-        for axis in range(2):
-            count = int(reach[axis] / cell) + 2
-            offsets = np.arange(-count, count + 1) * cell
-            plus, minus = (_line_shares(turned, side, half, wall_mm, offsets) for side in (axis, axis + 2))
-            shift, growth = (offsets[:, None] - offsets) / 2, (offsets[:, None] + offsets) / 2
-            # Of equal votes, the taught size wins, and then the taught place.
-            votes = plus[:, None] + minus - (growth / (SIZE_SLACK * half[axis] + cell)) ** 2 / 2
-            votes -= 0.05 * (shift / reach[axis]) ** 2
-            at = np.unravel_index(np.argmax(votes), votes.shape)
-            score, centre[axis], size[axis] = score + votes[at], shift[at], half[axis] + growth[at]
-        if score > best_score:
-            best_score, best = score, _Outline(turn(np.array([0, 0, angle])) @ pose(translation=(*centre, 0)), size)
-    return best
+    steps = int(np.radians(FURTHEST_DEG * SEARCHED) / step)
+    angles = step * np.arange(-steps, steps + 1)
+    scores, centres, sizes = np.zeros(len(angles)), np.zeros((len(angles), 3)), np.zeros((len(angles), 2))
+    for axis in range(2):
+        count = int(reach[axis] / cell) + 2
+        offsets = np.arange(-count, count + 1) * cell
+        plus, minus = (_line_shares(drops, angles, side, half, wall_mm, offsets) for side in (axis, axis + 2))
+        shift, growth = (offsets[:, None] - offsets).ravel() / 2, (offsets[:, None] + offsets).ravel() / 2
+        # Of equal votes, the taught size wins, and then the taught place.
+        penalty = (growth / (SIZE_SLACK * half[axis] + cell)) ** 2 / 2 + 0.05 * (shift / reach[axis]) ** 2
+        votes = (plus[:, :, None] + minus[:, None]).reshape(len(angles), -1) - penalty
+        pairs = votes.argmax(axis=1)
+        scores += votes.max(axis=1)
+        centres[:, axis], sizes[:, axis] = shift[pairs], half[axis] + growth[pairs]
+    best = np.argmax(scores)
+    return _Outline(turn(np.array([0, 0, angles[best]])) @ pose(translation=centres[best]), sizes[best])
 
 
 def _line_shares(
-    drops: list[np.ndarray], side: int, half: np.ndarray, wall_mm: float, offsets: np.ndarray
+    drops: list[np.ndarray], angles: np.ndarray, side: int, half: np.ndarray, wall_mm: float, offsets: np.ndarray
 ) -> np.ndarray:
-    """For each outward offset of a side, the share of its length that drops inwards, and half that outwards."""
+    """(angles, outward offsets) the share of a side's length that drops inwards, and half that outwards."""
     cell, length = offsets[1] - offsets[0], half[1 - side % 2]
-    shares = []
-    for places, start in ((drops[(side + 2) % 4], 0.0), (drops[side], wall_mm)):
-        across = places[np.abs(places @ ALONG[side]) < length] @ OUTWARD[side] - half[side % 2] - start
-        bins = np.rint((across - offsets[0]) / cell).astype(int)
-        counts = np.bincount(bins[(bins >= 0) & (bins < len(offsets))], minlength=len(offsets))
-        shares.append(np.convolve(counts, [0.9, 1, 0.9], "same") * cell / (2 * length * DROP_CELLS))
-    return shares[0] + shares[1] / 2
+    turns = np.column_stack([np.cos(angles), np.sin(angles)])
+    outward, along = turns @ [OUTWARD[side], ALONG[side]], turns @ [ALONG[side], -OUTWARD[side]]
+    counts = np.zeros((len(angles), len(offsets)))
+    for places, start, weight in ((drops[(side + 2) % 4], 0.0, 1.0), (drops[side], wall_mm, 0.5)):
+        bins = np.rint((outward @ places[:, :2].T - half[side % 2] - start - offsets[0]) / cell).astype(int)
+        counted = (np.abs(along @ places[:, :2].T) < length) & (bins >= 0) & (bins < len(offsets))
+        bins += len(offsets) * np.arange(len(angles))[:, None]
+        counts += weight * np.bincount(bins[counted], minlength=counts.size).reshape(counts.shape)
+    padded = np.pad(counts, ((0, 0), (1, 1)))
+    return (counts + 0.9 * (padded[:, :-2] + padded[:, 2:])) * cell / (2 * length * DROP_CELLS)
 
 
 def _level(outline: _Outline, drops: list[np.ndarray], wall_mm: float, cell: float) -> _Outline | None:

@@ -28,6 +28,13 @@ def preferred_tool(approach: np.ndarray, T_frame_camera: np.ndarray) -> np.ndarr
 
 def family(grasp: Grasp) -> tuple[np.ndarray, np.ndarray]:
     """(V, 4, 4) `T_part_tcp` of a grasp's members, and (V,) how far each strays from it, in degrees or the like."""
+    return _family(grasp.model_dump_json())
+
+
+@lru_cache(maxsize=256)
+def _family(described: str) -> tuple[np.ndarray, np.ndarray]:
+    """Every job reads its grasps anew, so they are known again by their JSON. Callers share the arrays."""
+    grasp = Grasp.model_validate_json(described)
     T_part_tcp = orthonormal(np.array(grasp.T_part_tcp))
     members, strays = T_part_tcp[None], np.zeros(1)
 

@@ -11,6 +11,7 @@ import numpy as np
 from partpose.services.depth.gridding import as_depth_image
 from partpose.services.geometry.camera import Camera
 from partpose.services.geometry.poses import invert, pose, transform
+from partpose.services.jit import kernel
 from partpose.services.observations import FurtherView, Observation, RangeData, StereoPair
 
 MOST_PIXELS = 400_000  # still under 1 mm apart across a 500 mm bin
@@ -92,8 +93,20 @@ def _noise(rows: np.ndarray) -> float:
 
 def _without_strays(depth: np.ndarray, reach_mm: float) -> np.ndarray:
     """Outliers and mixed pixels have under two neighbours at about their depth. A wire one pixel wide has two."""
-    height, width = depth.shape
-    padded, alike = np.pad(depth, 1), np.zeros(depth.shape, np.uint8)
-    for v, u in np.ndindex(3, 3):
-        alike += cv2.absdiff(padded[v : v + height, u : u + width], depth) < reach_mm
-    return np.where(alike > 2, depth, np.float32(0))
+    return _with_neighbours(np.pad(depth, 1), np.float32(reach_mm))
+
+
+@kernel
+def _with_neighbours(padded: np.ndarray, reach_mm: np.float32) -> np.ndarray:
+    """Of (H + 2, W + 2) depths, the inner (H, W): 0 unless two of the eight neighbours are within reach."""
+    kept = np.empty((padded.shape[0] - 2, padded.shape[1] - 2), np.float32)
+    for v in range(kept.shape[0]):
+        above, level, below = padded[v], padded[v + 1], padded[v + 2]
+        for u in range(kept.shape[1]):
+            own, alike = level[u + 1], 0  # it counts itself
+            for k in range(3):
+                alike += abs(above[u + k] - own) < reach_mm
+                alike += abs(level[u + k] - own) < reach_mm
+                alike += abs(below[u + k] - own) < reach_mm
+            kept[v, u] = own if alike > 2 else np.float32(0)
+    return kept
