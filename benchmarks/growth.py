@@ -3,8 +3,8 @@
     python -m benchmarks.growth [--data FOLDER] [--seed N] [SERIES ...]
 
 Parts and scans are simulated, and the server is not told what a scan holds. A job's time is the median of three calls,
-after one more. Each series starts a new server and goes from small to large, so the worker's peak memory, which is
-read from Linux's /proc, is that of the latest case. Ratios are to the row above.
+after one more. Each series starts a new server. The worker's peak memory is that of those calls, as Linux's /proc gives
+it. Ratios are to the row above, within one feature. "Cell" is finding the bin and planning the picks.
 """
 
 import argparse
@@ -23,9 +23,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 
+from benchmarks import workcell
 from benchmarks.fresh import DEPTH_SCALE, FOCAL_PER_WIDTH
 from benchmarks.markdown import print_table
 from benchmarks.series import parse_with_series
+from benchmarks.workcell import Question, Workcell
 from partpose.client import Client
 from partpose.services.formats.calibrations import to_native
 from partpose.services.geometry.camera import Camera
@@ -39,6 +41,8 @@ from tests.server import bench
 
 DATABASE = "growth"
 REPEATS = 3
+STAGES = {"Decoding, ms": "decode", "Engine, ms": "engine", "Cell, ms": "picks"}
+RESET_PEAK = "5"  # written to a process's clear_refs
 BIN_MM, BIN_DISTANCE_MM = (600.0, 450.0, 150.0), 1000.0  # a hundred parts lie two or three deep
 
 Row = dict[str, Any]
@@ -75,6 +79,21 @@ class Site:
         found = {"Accepted": accepted, "Half visible or more": in_sight}
         return found | {"Decoding, ms": decoding, "Without decoding, ms": row["Time, ms"] - decoding} | row
 
+    def ask(self, question: Question) -> Row:
+        ask = partial(self.client.recognise, **question.fields, **question.files)
+        ask()
+        jobs, row = self._measure("recognition", ask, REPEATS)
+        stages = {
+            title: float(np.median([job.result.timings_ms[name] for job in jobs])) for title, name in STAGES.items()
+        }
+        return {"Accepted": len(jobs[-1].result.accepted), "Picks": len(jobs[-1].result.picks)} | stages | row
+
+    def propose(self, model: str, gripper: dict[str, Any]) -> Row:
+        propose = partial(self.client.propose_grasps, DATABASE, model, gripper)
+        propose()
+        [grasps], row = self._measure("training", propose, 1)
+        return {"Grasps": len(grasps)} | row
+
     def upload(self, filename: str, data: bytes) -> Row:
         (path := self.server.folder / filename).write_bytes(data)
         return self._measure("training", partial(self.client.add_model, DATABASE, "upload", path, "mm"), 1)[1]
@@ -82,6 +101,7 @@ class Site:
     def _measure(self, queue: str, call: Callable[[], Any], repeats: int) -> tuple[list[Any], Row]:
         children = psutil.Process(self.server.process.pid).children()
         [worker] = [child for child in children if child.cmdline()[-1] == queue]
+        Path(f"/proc/{worker.pid}/clear_refs").write_text(RESET_PEAK)
         cpu_before, replies, times = sum(worker.cpu_times()[:2]), [], []
         for _ in range(repeats):
             start = time.perf_counter()
@@ -140,6 +160,55 @@ class Series:
         clouds = {f"{count:,}": writers.ply(samples.sample("bracket").sample(count)[0]) for count in (10_000, 100_000)}
         return self._uploads("Points", "part.ply", clouds)
 
+    def features(self) -> Iterator[Row]:
+        """Pictures, views, the bin and collision checks, on a bin of 12"""
+        return self._at_each_size(Workcell.features)
+
+    def formats(self) -> Iterator[Row]:
+        """Formats of scans, on that bin"""
+        return self._at_each_size(Workcell.formats)
+
+    def views(self) -> Iterator[Row]:
+        """Views of that bin, at 0.2 megapixels"""
+        with self._workcells() as (site, make):
+            cell = make(workcell.WIDTHS[0])
+            for count in (1, 2, 8):
+                yield {"Views": count} | site.ask(cell.views(count))
+
+    def picks(self) -> Iterator[Row]:
+        """Copies in a bin whose picks are checked for collisions, at 0.8 megapixels"""
+        with self._workcells() as (site, make):
+            for count in (3, 30):
+                yield {"Parts": count} | site.ask(make(1024, count=count).picking())
+
+    def proposals(self) -> Iterator[Row]:
+        """Proposed grasps on a bracket, finely divided"""
+        with self._site(0) as site:
+            meshes = workcell.divided_meshes(site.server.folder)
+            for mesh in meshes.values():
+                site.client.add_model(DATABASE, mesh.stem, mesh, "mm")
+            for name, gripper in workcell.GRIPPERS.items():
+                for size, mesh in meshes.items():
+                    yield {"Feature": name, "Input": size} | site.propose(mesh.stem, gripper)
+
+    def iges(self) -> Iterator[Row]:
+        """Upload and training: a block in IGES"""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        files = {size: path.read_bytes() for size, path in workcell.iges_files(self.folder).items()}
+        return self._uploads("Input", "part.igs", files)
+
+    def _at_each_size(self, questions: Callable[[Workcell], Iterator[tuple[str, Question]]]) -> Iterator[Row]:
+        with self._workcells() as (site, make):
+            for feature, size, question in workcell.at_each_size(make, questions):
+                yield {"Feature": feature, "Input": size} | site.ask(question)
+
+    @contextmanager
+    def _workcells(self) -> Iterator[tuple[Site, Callable[..., Workcell]]]:
+        """A server with the workcell's part, and what makes a workcell on it from an image's width."""
+        with self._site(0, "workcell") as site:
+            workcell.stock(site.client)
+            yield site, partial(Workcell, site.client, site.server.folder, self.seed)
+
     def _uploads(self, heading: str, filename: str, files: dict[str, bytes]) -> Iterator[Row]:
         with self._site(0) as site:
             site.server.upload(DATABASE, "first", "wedge.stl", bench.STL)  # starts the training worker
@@ -160,12 +229,13 @@ class Series:
         return scenes.on_table(list(self._parts(6).items()), self.seed)
 
     @contextmanager
-    def _site(self, models: int) -> Iterator[Site]:
+    def _site(self, models: int, store: str = "") -> Iterator[Site]:
         """A worker loads every stored model, so each number of them has a store of its own."""
-        server, parts = Server(self.folder / f"{self.seed}-{models}", replay_cache_mb=100), self._parts(models)
+        server = Server(self.folder / f"{self.seed}-{store or models}", replay_cache_mb=100)
+        parts = self._parts(models)
         try:
             with Client(server.ready().url) as client:
-                stored = client.models(DATABASE) if client.databases() else []
+                stored = client.models(DATABASE) if DATABASE in client.databases() else []
                 for name in sorted(parts.keys() - {model.name for model in stored if model.status == "ready"}):
                     client.add_model(DATABASE, name, (parts[name].vertices, parts[name].faces), "mm")
                 yield Site(server, client, parts)
@@ -177,7 +247,7 @@ def with_ratios(rows: list[Row]) -> list[Row]:
     shown = [dict(row) for row in rows]
     for (above, row), cells in zip(pairwise(rows), shown[1:], strict=True):
         for name, value in row.items():
-            if isinstance(value, float):
+            if isinstance(value, float) and above[name] and row.get("Feature") == above.get("Feature"):
                 cells[name] = f"{value:,.0f} ({value / above[name]:.1f}x)"
     return shown
 
