@@ -1,10 +1,12 @@
 """The console's Recognise form, its list of jobs and a job's page, in a real browser."""
 
 from datetime import date, timedelta
+from typing import get_args
 
 import numpy as np
 import pytest
 
+from partpose.api.replies import Kind
 from partpose.services.cell.pose_formats import write_pose
 from partpose.services.geometry.poses import invert, pose, turn
 
@@ -124,6 +126,8 @@ def test_jobs_are_filtered_and_back_keeps_the_place(browser, server, client, pla
     found = client.recognise(plant.depth, cell="console-list", deadline_ms=86_400_000).id
     listed = lambda: browser.run("return [...document.querySelectorAll('tbody a')].map((a) => a.hash.slice(7))")  # noqa: E731
     browser.open(f"{server.url}/#/jobs")
+    kinds = browser.find("[name=kind]").find_elements("tag name", "option")
+    assert [option.text for option in kinds] == ["any", *get_args(Kind)]
     browser.fill(cell="console-list", database=plant.database, outcome="found")
     browser.wait(lambda: listed() == [found])
     browser.fill(outcome="timed_out")

@@ -1,6 +1,8 @@
 """The web console and the OpenAPI page. Both are served whole from here, since a plant's network has no internet."""
 
+import json
 from pathlib import Path
+from typing import get_args
 
 from fastapi import FastAPI
 from fastapi.openapi.docs import get_swagger_ui_html
@@ -8,11 +10,14 @@ from fastapi.responses import FileResponse, HTMLResponse, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
+from partpose.api.replies import Kind, Status
+
 STATIC = Path(__file__).parent / "static"
 # The page loads only its own files, runs no inline script, and may not be framed by another site.
 POLICY = "default-src 'self'; img-src 'self' blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 # A browser asks whether its copy still holds, or after an upgrade it would mix two releases' scripts.
 CHECKED = {"Cache-Control": "no-cache"}
+JOB_LISTS = {"KINDS": get_args(Kind), "STATUSES": get_args(Status)}
 
 
 class _Checked(StaticFiles):
@@ -24,6 +29,12 @@ class _Checked(StaticFiles):
 
 def mount(app: FastAPI) -> None:
     """Add pages that hold no data, and so need no key. Their links are relative, so a proxy may add a prefix."""
+
+    @app.get("/console/job-lists.js", include_in_schema=False)  # before the folder, which would answer 404
+    async def job_lists() -> Response:
+        lines = (f"export const {name} = {json.dumps(values)};\n" for name, values in JOB_LISTS.items())
+        return Response("".join(lines), media_type="text/javascript", headers=CHECKED)
+
     app.mount("/console", _Checked(directory=STATIC))
     app.mount("/docs-assets", StaticFiles(packages=[("fastapi_offline", "static")]))
 

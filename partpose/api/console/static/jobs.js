@@ -4,20 +4,8 @@ import { get, list, names, path } from "./api.js";
 import { badge, card, h, hint, later, link, put, row, table, when } from "./dom.js";
 import { choice, form, group, quiet, text, withoutBlanks } from "./forms.js";
 import { OUTCOMES } from "./job.js";
+import { KINDS, STATUSES } from "./job-lists.js"; // the server writes it
 
-const KINDS = [
-  "recognition",
-  "localization",
-  "verification",
-  "upload",
-  "training",
-  "view",
-  "calibration",
-  "hand-eye",
-  "proposal",
-  "reference",
-  "import",
-];
 const PAGE_SIZE = 25;
 
 // The list does not hold results, so it cannot tell whether anything that was found was also accepted.
@@ -62,7 +50,7 @@ export async function jobsPage(query) {
   const filters = group({
     kind: among("kind", "Kind", KINDS),
     outcome: among("outcome", "Outcome", Object.keys(OUTCOMES)),
-    status: among("status", "Status", ["queued", "running", "succeeded", "failed", "cancelled"]),
+    status: among("status", "Status", STATUSES),
     database: among("database", "Database", names(databases)),
     cell: among("cell", "Cell", names(storedCells)),
     from: day("from", "From"),
