@@ -163,6 +163,7 @@ def _command(
 
 def _run(options: argparse.Namespace) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would spin while the server works
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]  # httpx's own command line is slow to import
     from partpose.cli import actions, tables
     from partpose.client import Client, PartposeError
 
