@@ -70,7 +70,7 @@ def test_when_nothing_is_found_the_rejected_candidates_say_why(browser, server, 
     browser.open(f"{server.url}/#/jobs/{job.id}")
     text = browser.reads("Best rejected candidates")
     assert "no_match" in text
-    assert all(candidate.reason in text for candidate in job.result.rejected)
+    assert job.result.rejected and all(candidate.reason in text for candidate in job.result.rejected)
     browser.overlay_width()
     browser.press("In 3-D")
     browser.reads("alone, in the scan")

@@ -88,7 +88,8 @@ def test_a_part_added_since_the_page_opened_is_replaced_only_on_asking(browser, 
     browser.shoot("held-back")
     browser.press("They fit the new shape: use them")
     browser.wait(lambda: "held back" not in browser.text().lower())
-    assert not any("unconfirmed" in grasp for grasp in client.grasps("console-late", "block"))
+    (grasp,) = client.grasps("console-late", "block")
+    assert "unconfirmed" not in grasp
 
 
 @pytest.mark.parametrize("page", ["parts", "parts/console-parts/block"])

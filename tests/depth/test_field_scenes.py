@@ -130,7 +130,7 @@ def test_strangers_are_no_match_and_the_best_guesses_say_why(seed):
     scene = on_table([("stranger", stranger(6 * seed + i)) for i in range(6)], seed, (300, 200))
     findings = find(look(scene, seed, camera=WIDE), *SEVERAL)
     assert (findings.outcome, findings.detections) == ("no_match", [])
-    assert all(guess.reason and not guess.accepted for guess in findings.rejected)
+    assert findings.rejected and all(guess.reason and not guess.accepted for guess in findings.rejected)
 
 
 @pytest.mark.parametrize(("name", "count"), [("bracket", 5), ("washer", 1)])
@@ -151,7 +151,7 @@ def test_a_flat_face_with_its_outline_hidden_is_not_accepted():
     findings = find(
         look([laid("pocket_plate", attitude=turn(np.array([np.pi, 0, 0]))), frame]), "pocket_plate", min_score=0
     )
-    assert not any(found.accepted for found in findings.detections)
+    assert findings.detections and not any(found.accepted for found in findings.detections)
 
 
 def test_ten_touching_copies_are_each_found_once():
@@ -180,7 +180,8 @@ def test_a_heap_gives_no_wrong_pick_and_most_of_its_clear_parts(seed):
     scene = in_bin([(name, sample(name)) for name in SEVERAL * 2], seed, (300.0, 220.0, 60.0))
     findings = find(look(scene, seed, camera=WIDE), *SEVERAL)
     hits = matched(findings, scene.items, limit=1.5)
-    assert all(hit is not None for hit, found in zip(hits, findings.detections, strict=True) if found.accepted)
+    picked = [hit for hit, found in zip(hits, findings.detections, strict=True) if found.accepted]
+    assert picked and None not in picked
     clear = {i for i, truth in enumerate(scene.truth(WIDE, ABOVE)) if truth.visible_fraction > 0.7}
     assert len(clear - set(hits)) <= 1 < len(clear)
 

@@ -117,6 +117,7 @@ def test_a_views_points_are_not_hidden_and_its_outline_has_a_drop_outside(view):
 def test_priors_are_distributions_that_favour_a_faces_own_size_and_allow_a_covered_one():
     ranging = model("l_block").ranging
     faces, described = ranging.faces, json.loads(json.dumps(ranging.describe()))
+    assert len(described["faces"]) == len(faces.centres) > 3
     for face in described["faces"]:
         assert all(sum(h["probabilities"]) == pytest.approx(1, abs=0.01) for h in face["attributes"].values())
     assert described["pairs"] and all(0 < pair["seen_together"] < 0.5 for pair in described["pairs"])

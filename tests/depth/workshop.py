@@ -8,14 +8,13 @@ from partpose.services import engine
 from partpose.services.depth.model import train
 from partpose.services.geometry.camera import Camera
 from partpose.services.geometry.poses import pose, transform, turn
-from partpose.services.geometry.symmetry_search import find_symmetry
-from partpose.services.geometry.twins import find_twins
 from partpose.services.observations import DepthImage
-from partpose.services.parts import Part
 from partpose.services.results import Search
 from partpose.services.simulation.range_sensor import RangeSensor, scan
 from partpose.services.simulation.samples import sample
 from partpose.services.simulation.scenes import Item, Scene, overhead
+from partpose.worker.lessons import study
+from tests.parts import error_mm, sample_part
 
 CAMERA = Camera.centred(560, 420, 1100.0)
 ABOVE = overhead(650, 14, 3)
@@ -23,14 +22,16 @@ FLIP = turn(np.array([np.pi, 0, 0]))
 
 
 def learn(name, mesh):
-    symmetry = find_symmetry(mesh)
-    part = Part(name, mesh, symmetry, find_twins(mesh, symmetry))
+    return _trained(study(name, mesh))
+
+
+def _trained(part):
     return engine.Model(part, train(part.centred))
 
 
 @cache
 def model(name):
-    return learn(name, sample(name))
+    return _trained(sample_part(name))
 
 
 def laid(name, mesh=None, at=(0, 0), spin=0.4, attitude=None, lift=0.0):
@@ -54,9 +55,7 @@ def find(data, *models, **search):
 
 def error(trained, T_estimate, T_true):
     """The furthest that any point of the part is off, in mm, allowing for its symmetry."""
-    part = (model(trained) if isinstance(trained, str) else trained).part
-    T_estimate = part.symmetry.nearest(T_estimate, T_true)
-    return np.linalg.norm(transform(T_estimate, part.extremes) - transform(T_true, part.extremes), axis=1).max()
+    return error_mm((model(trained) if isinstance(trained, str) else trained).part, T_estimate, T_true)
 
 
 def only(findings):

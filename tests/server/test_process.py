@@ -27,7 +27,8 @@ def test_a_process_imports_only_what_it_needs(module, too_heavy):
 
 
 def test_the_warm_up_runs_through(server):
-    assert "warm-up failed" not in server.log.read_text()
+    log = server.log.read_text()
+    assert "Worker ready" in log and "warm-up failed" not in log
 
 
 def test_a_server_whose_worker_cannot_start_stops_and_shows_why(tmp_path):

@@ -6,29 +6,29 @@ from functools import cache
 import numpy as np
 
 from partpose.services.engine import Model
-from partpose.services.geometry.poses import transform
-from partpose.services.geometry.symmetry_search import find_symmetry
-from partpose.services.geometry.twins import find_twins
 from partpose.services.observations import StereoPair
-from partpose.services.parts import Part
 from partpose.services.simulation import scenes
 from partpose.services.simulation.samples import sample
 from partpose.services.simulation.stereo_camera import StereoCamera, photograph, verged_rig
 from partpose.services.stereo.model import train
+from partpose.worker.lessons import study
+from tests.parts import sample_part
 
 RIG = verged_rig(480, 360, 1100.0)
 TRIO = "step_block", "flange", "bracket"
 
 
 def model_of(name, mesh):
-    symmetry = find_symmetry(mesh)
-    part = Part(name, mesh, symmetry, find_twins(mesh, symmetry))
+    return _trained(study(name, mesh))
+
+
+def _trained(part):
     return Model(part, stereo=train(part.centred))
 
 
 @cache
 def model(name):
-    return model_of(name, sample(name))
+    return _trained(sample_part(name))
 
 
 @dataclass
@@ -55,9 +55,3 @@ def shoot_scene(scene, seed=0, rig=RIG, distance=650, tilt=25):
 @cache
 def trio():
     return shoot(TRIO, seed=1)
-
-
-def error_mm(part, T_found, T_true):
-    """The furthest that a point of the part is from its true place, under the best symmetry."""
-    T_found = part.symmetry.nearest(T_found, T_true)
-    return np.linalg.norm(transform(T_found, part.extremes) - transform(T_true, part.extremes), axis=1).max()

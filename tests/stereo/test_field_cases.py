@@ -13,7 +13,8 @@ from partpose.services.simulation.samples import sample
 from partpose.services.simulation.scenes import Item, Scene
 from partpose.services.simulation.solids import block, to_mesh
 from partpose.services.simulation.stereo_camera import verged_rig
-from tests.stereo.studio import TRIO, error_mm, model, model_of, shoot, shoot_scene, trio
+from tests.parts import error_mm
+from tests.stereo.studio import TRIO, model, model_of, shoot, shoot_scene, trio
 
 SMALL_RIG = verged_rig(320, 240, 1100.0)
 FLIP = turn(np.array([np.pi, 0, 0]))
@@ -122,6 +123,5 @@ def test_a_sphere_gets_an_answer():
     ball = trimesh.creation.icosphere(3, 25)
     mesh = Mesh(np.array(ball.vertices), np.array(ball.faces, np.int32))
     shot = alone("ball", mesh)
-    found = detections(shot, model_of("ball", mesh))
-    assert len(found) <= 1
-    assert all(np.linalg.norm((d.T_camera_part - shot.true("ball"))[:3, 3]) < 2.5 for d in found if d.accepted)
+    (found,) = detections(shot, model_of("ball", mesh))
+    assert np.linalg.norm((found.T_camera_part - shot.true("ball"))[:3, 3]) < 1

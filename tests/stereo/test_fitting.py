@@ -17,7 +17,8 @@ from partpose.services.stereo.placement import MEASURE, believe, refine
 from partpose.services.stereo.scene import look
 from partpose.services.stereo.verification import check_features
 from partpose.services.stereo.wireframe import BEND, TANGENT
-from tests.stereo.studio import error_mm, model, model_of, trio
+from tests.parts import error_mm
+from tests.stereo.studio import model, model_of, trio
 
 
 @cache

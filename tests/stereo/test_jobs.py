@@ -25,7 +25,8 @@ from partpose.services.stereo.learning import learn
 from partpose.services.stereo.placement import FULL, refine
 from partpose.services.stereo.scene import look
 from partpose.services.stereo.verification import check_features
-from tests.stereo.studio import RIG, TRIO, error_mm, model, shoot, trio
+from tests.parts import error_mm
+from tests.stereo.studio import RIG, TRIO, model, shoot, trio
 
 NUDGE = pose(translation=(4, -3, 5))
 
@@ -59,6 +60,7 @@ def test_three_parts_are_found_with_their_evidence():
     assert errors(findings, trio()) == pytest.approx(dict.fromkeys(TRIO, 0), abs=1.0)
     for found in findings.detections:
         features = json.loads(json.dumps(found.evidence, allow_nan=False))["features"]
+        assert len(features) > 3
         assert all(abs(f["shift_px"]) <= 3 and f["present"] == (f["passed"] > 0.45 * f["points"]) for f in features)
         assert found.evidence["points_verified"] > 0.7 and found.visible_fraction > 0.8 and found.reason is None
         centre = model(found.model).part.mesh.centre
