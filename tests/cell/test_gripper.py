@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from partpose.services.cell.fields import BoxSolid, CylinderSolid
-from partpose.services.cell.gripper import FREE, Sweep, bucket
+from partpose.services.cell.sweep import FREE, Sweep, bucket
 from partpose.services.geometry.box import Box
 from partpose.services.geometry.poses import invert, pose, transform, turn
 

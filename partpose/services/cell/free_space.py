@@ -12,9 +12,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from partpose.services.cell.gripper import FREE, PRESS_MM
 from partpose.services.cell.shadows import bound_gaps, find_projectors
 from partpose.services.cell.sights import FAR, Sight
+from partpose.services.cell.sweep import FREE, PRESS_MM
 from partpose.services.geometry.box import Box
 from partpose.services.geometry.mesh import Mesh
 from partpose.services.geometry.poses import invert

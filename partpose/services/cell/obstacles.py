@@ -9,9 +9,9 @@ import numpy as np
 
 from partpose.services.cell.cover import Footprint
 from partpose.services.cell.free_space import SQUARE_3, FreeSpace, hits_unknown, survey
-from partpose.services.cell.gripper import FREE, Buckets, Sweep, beyond_bin, bucket
 from partpose.services.cell.shapes import shape
 from partpose.services.cell.sights import Sight
+from partpose.services.cell.sweep import FREE, Buckets, Sweep, beyond_bin, bucket
 from partpose.services.geometry.box import Box
 from partpose.services.geometry.poses import invert, pose, transform
 from partpose.services.parts import Part

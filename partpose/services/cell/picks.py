@@ -9,10 +9,11 @@ import numpy as np
 from partpose.services.cell.fields import Grasp
 from partpose.services.cell.frames import Cell
 from partpose.services.cell.grasps import Placements, family, placements, preferred_tool
-from partpose.services.cell.gripper import FREE, Sweep, solids_of
+from partpose.services.cell.gripper import solids_of
 from partpose.services.cell.obstacles import Block, Obstacles
 from partpose.services.cell.shapes import shape
 from partpose.services.cell.sights import sights
+from partpose.services.cell.sweep import FREE, Sweep
 from partpose.services.formats.viewpoints import viewing_direction
 from partpose.services.geometry.poses import invert, pose
 from partpose.services.observations import Cloud, FurtherView, Observation, StereoPair
@@ -28,6 +29,7 @@ OBSTACLES = {
     "scan": "something in the scan",
     "unmeasured": "space that was not measured",
 }
+COVERS = {"part": "Another part", "scan": "Something unknown", "unmeasured": "Something that was not measured"}
 
 
 class Pick(NamedTuple):
@@ -50,6 +52,8 @@ class Plan(NamedTuple):
 
 
 class _Family:
+    """A grasp's members, in the part's frame."""
+
     def __init__(self, grasp: Grasp, part: Part, sweep: Sweep | None) -> None:
         self.grasp, self._part, self._sweep = grasp, part, sweep
         self.members, self.strays = family(grasp)
@@ -92,12 +96,7 @@ class Planner:
             return Plan(detection, reason=f"Its grasps {lack}.")
         up = -self.tool[:, 2] if self._cell.bin is None else self._cell.bin.T_camera_box[:3, 2]
         if block := self._obstacles.on_top(detection, up, self._fields.approach_mm):
-            what = {
-                "part": "Another part",
-                "scan": "Something unknown",
-                "unmeasured": "Something that was not measured",
-            }
-            return Plan(detection, reason=f"{what[block.obstacle]} lies on it.", blocked=[Blocked(block)])
+            return Plan(detection, reason=f"{COVERS[block.obstacle]} lies on it.", blocked=[Blocked(block)])
 
         symmetry, limit = self._parts[detection.model].symmetry, self._fields.max_tilt_deg
         placed = [(f, placements(detection.T_camera_part, symmetry, f.members, f.strays, self.tool)) for f in families]
@@ -107,7 +106,10 @@ class Planner:
         for each, ways in placed:
             if len(picks) != most and (ways.tilts_deg <= limit).any():
                 tried = self._try(detection, each, Placements(*(column[ways.tilts_deg <= limit] for column in ways)))
-                (picks if isinstance(tried, Pick) else blocked).append(tried)  # type: ignore[arg-type]
+                if isinstance(tried, Pick):
+                    picks.append(tried)
+                else:
+                    blocked.append(tried)
         if picks:
             return Plan(detection, picks)
         if blocked:
@@ -143,9 +145,8 @@ class Planner:
         if not len(tries):
             block = Block("gripped part", self._sweep.solids[own_hits[0]].name)
             return Blocked(block, each.grasp.name, ways.T_camera_tcps[0])
-        tries = tries[
-            np.unique(np.geomspace(1, len(tries), MOST_TRIES).astype(int)) - 1 if len(tries) > MOST_TRIES else ...
-        ]
+        if len(tries) > MOST_TRIES:
+            tries = tries[np.unique(np.geomspace(1, len(tries), MOST_TRIES).astype(int)) - 1]
         first = self._obstacles.first_free(self._sweep, detection, ways.T_camera_tcps[tries])
         if isinstance(first, Block):
             return Blocked(first, each.grasp.name, ways.T_camera_tcps[tries[0]])

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from partpose.services.cell.fields import Around, Fingers, Grasp, Suction
-from partpose.services.cell.gripper import FREE, Sweep, fingers, solids_of
+from partpose.services.cell.gripper import fingers, solids_of
 from partpose.services.cell.shapes import Shape, shape
+from partpose.services.cell.sweep import FREE, Sweep
 from partpose.services.errors import InputError
 from partpose.services.geometry.camera import Camera
 from partpose.services.geometry.mesh import Mesh

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from partpose.services.cell.gripper import Buckets, bucket
+from partpose.services.cell.sweep import Buckets, bucket
 from partpose.services.geometry.mesh import Mesh
 from partpose.services.geometry.simplify import lighter
 from partpose.services.parts import Part
