@@ -16,6 +16,7 @@ from collections import Counter
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from benchmarks.series import parse_with_series
 from examples.simulated_bin import (
     BIN_MM,
     CALIBRATION,
@@ -204,13 +205,17 @@ def fixture(mesh: Mesh, seed: int) -> tuple[Scene, dict[str, np.ndarray]]:
 
 CELLS = {"bin": clear_bins, "wrist": pick_turned_parts, "fixture": check_fixtures}
 
-if __name__ == "__main__":
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("url")
-    parser.add_argument("cells", nargs="*", metavar="CELL", default=list(CELLS))
     parser.add_argument("--runs", type=int, default=10, help="bins, tables or fixtures")
-    options = parser.parse_args()
-    with Client(options.url) as connection:
-        connection.wait_until_ready()
-        for name in options.cells:
-            print(name, json.dumps(CELLS[name](connection, options.runs)), flush=True)
+    options = parse_with_series(parser, CELLS)
+    with Client(options.url) as client:
+        client.wait_until_ready()
+        for name in options.series:
+            print(name, json.dumps(CELLS[name](client, options.runs)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -4,118 +4,40 @@
 
 Parts and scans are simulated, and the server is not told what a scan holds. A job's time is the median of three calls,
 after one more. Each series starts a new server. The worker's peak memory is that of those calls, as Linux's /proc gives
-it. Ratios are to the row above, within one feature. "Cell" is finding the bin and planning the picks.
+it, and includes what the worker has kept from the rows above. Ratios are to the row above, within one feature. "Cell"
+is finding the bin and planning the picks.
 """
 
 import argparse
-import re
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
-import psutil
 
 from benchmarks import workcell
-from benchmarks.fresh import DEPTH_SCALE, FOCAL_PER_WIDTH
+from benchmarks.growth_site import DATABASE, Row, Site, shoot
 from benchmarks.markdown import print_table
 from benchmarks.series import parse_with_series
 from benchmarks.workcell import Question, Workcell
 from partpose.client import Client
-from partpose.services.formats.calibrations import to_native
-from partpose.services.geometry.camera import Camera
 from partpose.services.geometry.mesh import Mesh
-from partpose.services.simulation import heaps, range_sensor, samples, scenes, solids
+from partpose.services.simulation import heaps, samples, scenes, solids
 from partpose.services.simulation.random_parts import random_part
 from partpose.worker.kernels import source_version
 from tests.formats import writers
 from tests.harness import Server, partpose
 from tests.server import bench
 
-DATABASE = "growth"
-REPEATS = 3
-STAGES = {"Decoding, ms": "decode", "Engine, ms": "engine", "Cell, ms": "picks"}
-RESET_PEAK = "5"  # written to a process's clear_refs
 BIN_MM, BIN_DISTANCE_MM = (600.0, 450.0, 150.0), 1000.0  # a hundred parts lie two or three deep
-
-Row = dict[str, Any]
-
-
-class Shot(NamedTuple):
-    camera: Camera
-    depth: np.ndarray
-    in_sight: list[str]  # the parts that are at least half visible
-
-
-def shoot(scene: scenes.Scene, width: int = 1024, distance_mm: float = 650.0) -> Shot:
-    camera = Camera.centred(width, width * 3 // 4, width * FOCAL_PER_WIDTH)
-    T_camera_world = scenes.overhead(distance_mm)
-    depth, _ = range_sensor.scan(range_sensor.RangeSensor(camera), scene.placed(T_camera_world))
-    return Shot(camera, depth, [t.name for t in scene.truth(camera, T_camera_world) if t.visible_fraction >= 0.5])
-
-
-class Site:
-    """A running server that holds only these parts."""
-
-    def __init__(self, server: Server, client: Client, parts: dict[str, Mesh]) -> None:
-        self.server, self.client, self.parts = server, client, parts
-
-    def recognise(self, shot: Shot, cloud: bytes | None = None) -> Row:
-        path = self.server.folder / ("scan.ply" if cloud else "scan.png")
-        path.write_bytes(cloud or bench.png(np.rint(shot.depth / DEPTH_SCALE).astype(np.uint16)))
-        sensor = {"units": "mm"} if cloud else {"depth_scale": DEPTH_SCALE, "calibration": to_native(shot.camera)}
-        ask = partial(self.client.recognise, path, database=DATABASE, **sensor)
-        ask()
-        jobs, row = self._measure("recognition", ask, REPEATS)
-        decoding = float(np.median([job.result.timings_ms["decode"] for job in jobs]))
-        accepted, in_sight = len(jobs[-1].result.accepted), sum(name in self.parts for name in shot.in_sight)
-        found = {"Accepted": accepted, "Half visible or more": in_sight}
-        return found | {"Decoding, ms": decoding, "Without decoding, ms": row["Time, ms"] - decoding} | row
-
-    def ask(self, question: Question) -> Row:
-        ask = partial(self.client.recognise, **question.fields, **question.files)
-        ask()
-        jobs, row = self._measure("recognition", ask, REPEATS)
-        stages = {
-            title: float(np.median([job.result.timings_ms[name] for job in jobs])) for title, name in STAGES.items()
-        }
-        return {"Accepted": len(jobs[-1].result.accepted), "Picks": len(jobs[-1].result.picks)} | stages | row
-
-    def propose(self, model: str, gripper: dict[str, Any]) -> Row:
-        propose = partial(self.client.propose_grasps, DATABASE, model, gripper)
-        propose()
-        [grasps], row = self._measure("training", propose, 1)
-        return {"Grasps": len(grasps)} | row
-
-    def upload(self, filename: str, data: bytes) -> Row:
-        (path := self.server.folder / filename).write_bytes(data)
-        return self._measure("training", partial(self.client.add_model, DATABASE, "upload", path, "mm"), 1)[1]
-
-    def _measure(self, queue: str, call: Callable[[], Any], repeats: int) -> tuple[list[Any], Row]:
-        children = psutil.Process(self.server.process.pid).children()
-        [worker] = [child for child in children if child.cmdline()[-1] == queue]
-        Path(f"/proc/{worker.pid}/clear_refs").write_text(RESET_PEAK)
-        cpu_before, replies, times = sum(worker.cpu_times()[:2]), [], []
-        for _ in range(repeats):
-            start = time.perf_counter()
-            replies.append(call())
-            times.append(time.perf_counter() - start)
-        [peak_kb] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.pid}/status").read_text())
-        return replies, {
-            "Time, ms": float(np.median(times)) * 1000,
-            "Worker's CPU, ms": (sum(worker.cpu_times()[:2]) - cpu_before) / repeats * 1000,
-            "Peak, MB": int(peak_kb) * 1.024e-3,
-        }
 
 
 class Series:
+    """Each public method is a series, and its docstring the title of its table."""
+
     def __init__(self, folder: Path, seed: int) -> None:
         self.folder, self.seed = folder, seed
 
