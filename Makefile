@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(shell find partpose/services -name '*.py')
 
-.PHONY: demo serve test lint lock
+.PHONY: demo serve test test-server test-others lint lock
 
 demo: .venv/base.done .venv/kernels.done
 	$(BIN)/partpose demo
@@ -13,7 +13,14 @@ serve: .venv/base.done .venv/kernels.done
 
 test: .venv/dev.done .venv/kernels.done
 	$(BIN)/partpose compile
-	$(BIN)/pytest $(TESTS)
+	$(if $(TESTS),$(BIN)/pytest $(TESTS),$(MAKE) --no-print-directory --keep-going --jobs 2 test-server test-others)
+
+# The server's tests mostly wait, for processes and leases, so the others run beside them and give way.
+test-server:
+	@report=$$($(BIN)/pytest tests/server 2>&1); status=$$?; printf '\n%s\n' "$$report"; exit $$status
+
+test-others:
+	nice -n 10 $(BIN)/pytest --ignore tests/server
 
 lint: .venv/dev.done
 	$(BIN)/ruff check .
