@@ -12,7 +12,7 @@ import sys
 import time
 from pathlib import Path
 
-from partpose.services.formats import meshes, scans
+WORKERS = "partpose.worker.process", "spawn_main"  # in the command of an embedded worker, and of one in a Celery pool
 
 
 def compute_with_the_gil(seconds):
@@ -49,5 +49,8 @@ def misbehaving(read):
     return reader
 
 
-scans.read_scan = misbehaving(scans.read_scan)
-meshes.read_mesh = misbehaving(meshes.read_mesh)
+if any(worker in argument for worker in WORKERS for argument in sys.orig_argv):  # the others would only start slower
+    from partpose.services.formats import meshes, scans
+
+    scans.read_scan = misbehaving(scans.read_scan)
+    meshes.read_mesh = misbehaving(meshes.read_mesh)
