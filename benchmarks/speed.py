@@ -5,11 +5,12 @@
 DATA holds the sets by their names. --release is the source of release 0.1.0, as `git archive` gives it; it is served
 with this Python, and gets no pictures. Open3D needs the `open3d` extra, and is timed from decoded depth.
 Each frame that holds a known part is sent in every way, in turn, before the next. A time is the median over those
-frames, after one call of each kind to warm up.
+frames, after one call of each kind to warm up. A full bin is a frame with ten known parts or more.
 """
 
 import argparse
-from collections.abc import Callable, Iterator
+import copy
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.bop import Dataset, Frame
+from benchmarks.bop import Dataset, Frame, Key
 from benchmarks.compare import PROJECT, run_peer
 from benchmarks.drive import Driver, Reply
 from benchmarks.markdown import print_table
@@ -30,6 +31,7 @@ from tests.harness import Server
 
 UNTOLD, TOLD, ONE, RELEASE = "Not told", "Told", "One pick", "Release"
 FEW_FRAMES, REPEATS = 5, 3  # each frame of a smaller set is sent several times
+FULL = 10  # a frame with so many known parts counts as a full bin
 
 Row = dict[str, object]
 
@@ -59,6 +61,15 @@ class Timing(NamedTuple):
     @property
     def heading(self) -> Row:
         return {"Set": f"`{self.case.set}`", "Input": self.case.input, "Frames": len(self.replies[TOLD])}
+
+    def only(self, keys: Collection[Key]) -> "Timing":
+        dataset = copy.copy(self.dataset)
+        dataset.frames = [frame for frame in dataset.frames if frame.key in keys]
+        replies = {way: [reply for reply in each if reply.frame in keys] for way, each in self.replies.items()}
+        return Timing(self.case, dataset, replies)
+
+    def full_bins(self) -> "Timing":
+        return self.only({frame.key for frame in self.dataset.frames if frame.counts.total() >= FULL})
 
     def ms(self, way: str) -> float:
         return 1000 * float(np.median([reply.seconds for reply in self.replies[way]]))
@@ -101,10 +112,12 @@ def in_turn(ways: dict[str, Callable], frames: list[Frame], repeats: int) -> dic
 
 
 def against_release(timing: Timing) -> Row:
+    full = timing.full_bins()
     return timing.heading | {
         "Ours, ms": timing.ms(UNTOLD),
         "Release, ms": timing.ms(RELEASE),
         "Our speed": timing.ratio(RELEASE, UNTOLD),
+        "On full bins": full.ratio(RELEASE, UNTOLD) if full.dataset.frames else "",
         "Our recall": timing.figure(UNTOLD, "recall"),
         "Release's recall": timing.figure(RELEASE, "recall"),
     }
@@ -115,15 +128,14 @@ def against_open3d(timing: Timing, every: int, scratch: Path) -> Row:
     dataset = Dataset(timing.dataset.root, every=every)
     theirs = run_peer("open3d", dataset, timing.case.input == "pair", scratch / "open3d.csv")
     their_seconds = {estimate.frame: estimate.seconds for estimate in theirs}
-    ours = [reply for reply in timing.replies[TOLD] if reply.frame in their_seconds]
-    shared = Timing(timing.case, dataset, {TOLD: ours})
+    shared = timing.only(their_seconds)
     their_ms = 1000 * float(np.median(list(their_seconds.values())))
     return shared.heading | {
         "Ours, ms": shared.ms(TOLD),
         "Open3D, ms": their_ms,
         "Our speed": their_ms / shared.ms(TOLD),
         "Our AR": shared.figure(TOLD, "AR"),
-        "Open3D's AR": str(score(dataset, theirs)["AR"]),
+        "Open3D's AR": str(score(shared.dataset, theirs)["AR"]),
     }
 
 
@@ -170,10 +182,11 @@ def main() -> None:
     with TemporaryDirectory(prefix="partpose-speed-") as scratch:
         timings = list(measure(options, options.keep or Path(scratch)))
         every = options.every * options.peers_every
+        full_bins = [full for _, timing in timings if (full := timing.full_bins()).dataset.frames]
         tables = {
             "Against the release, not told": [against_release(t) for _, t in timings if RELEASE in t.replies],
             "Against Open3D, told": [against_open3d(t, every, Path(scratch)) for s, t in timings if s == "open3d"],
-            "`max_results=1` against listing everything": [one_pick(t) for _, t in timings],
+            "`max_results=1` against listing everything, on full bins": list(map(one_pick, full_bins)),
             "Not told against told": [not_told(t) for _, t in timings],
         }
     for title, rows in tables.items():
