@@ -16,13 +16,15 @@ from partpose.services.stereo.scene import look as look_at_pair
 from tests.depth.workshop import ABOVE, find, laid, look, model, only
 from tests.stereo import studio
 
+NEED_PYTORCH = {"eye_training"}  # which no lock installs
+
 
 @pytest.fixture(scope="module")
 def scan():
     return look([laid("l_block")])
 
 
-@pytest.mark.parametrize("name", [each.name for each in pkgutil.iter_modules(benchmarks.__path__)])
+@pytest.mark.parametrize("name", sorted({m.name for m in pkgutil.iter_modules(benchmarks.__path__)} - NEED_PYTORCH))
 def test_every_benchmark_imports(name):
     if name == "peers":
         pytest.importorskip("open3d")
