@@ -156,7 +156,8 @@ def not_told(timing: Timing) -> Row:
 
 def measure(options: argparse.Namespace, folder: Path) -> Iterator[tuple[str, Timing]]:
     with ExitStack() as stack:
-        ours, release = serve(PROJECT, folder / source_version() / "server", stack), None
+        version = "pinned" if options.pin else source_version()
+        ours, release = serve(PROJECT, folder / version / "server", stack), None
         if options.release and "release" in options.series:
             release = serve(options.release, folder / "release", stack)
         asked = []
@@ -175,6 +176,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--release", type=Path, metavar="FOLDER")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep models here, to reuse until the code changes")
+    parser.add_argument("--pin", action="store_true", help="reuse them even then: wrong if training has changed")
     parser.add_argument("--prepare", action="store_true", help="only train the models, for a later run with --keep")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="use every Nth frame")
     parser.add_argument("--peers-every", type=int, default=7, metavar="N", help="give Open3D every Nth of those")
