@@ -8,7 +8,7 @@ from torch import nn
 
 from benchmarks.judge_examples import LEVELS
 from partpose.services.depth.sketch import ACROSS, ALONG, GREY
-from partpose.services.recognise.eye import LAYERS
+from partpose.services.recognise.eye import LAYERS, Eye
 
 DEPTHS, HIDDEN = (16, 24, 32, 32), 64
 BATCH, RATE, DECAY = 128, 6e-3, 0.05
@@ -37,18 +37,18 @@ class Learner(nn.Module):
         return self.output(self.hidden(torch.cat([places.mean(1), places.amax(1), inputs], 1)).relu())
 
     @torch.no_grad()
-    def arrays(self) -> list[np.ndarray]:
-        """The fields of an `Eye`, with every normalisation worked into the weights."""
+    def eye(self) -> Eye:
+        """With every normalisation worked into the weights."""
         fused = [nn.utils.fuse_conv_bn_eval(*layer[:2]) for layer in self.layers.eval()]
         layers = [torch.vstack([each.weight.permute(2, 3, 1, 0).flatten(0, 2), each.bias]) for each in fused]
         hidden, output = (torch.vstack([each.weight.T, each.bias]) for each in (self.hidden, self.output))
         of_cues = hidden[2 * DEPTHS[-1] : -1]
         of_cues /= self.spread[:, None]
         hidden[-1] -= self.mean @ of_cues
-        return [*(each.numpy() for each in layers), self.bounds, hidden.numpy(), output.numpy()]
+        return Eye(tuple(each.numpy() for each in layers), self.bounds, hidden.numpy(), output.numpy())
 
 
-def train_eye(sets: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray, float]], steps: int) -> list[np.ndarray]:
+def train_eye(sets: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray, float]], steps: int) -> Eye:
     """`sets` holds each data set's sketches, cues, answers (NaN for none), and the worth of one of its examples."""
     torch.manual_seed(0)
     rng, sizes = np.random.default_rng(0), [len(each[1]) for each in sets]
@@ -65,7 +65,7 @@ def train_eye(sets: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray, float]], 
         nn.functional.binary_cross_entropy_with_logits(said, true.nan_to_num(), 1.0 * ~true.isnan()).backward()
         optimiser.step()
         schedule.step()
-    return learner.arrays()
+    return learner.eye()
 
 
 def _varied(sketches: list[np.ndarray], rng: np.random.Generator) -> torch.Tensor:

@@ -4,14 +4,18 @@
 
 A SET is a folder in the BOP layout, followed by the ways in which to use it: `shop:depth,picture,stereo`. --simulate
 adds sets from our own simulator. WORK keeps those, the trained models and the examples, and a later run adds to them.
-Each round runs with the weights of the one before, so that the judge meets its own mistakes. The weights are written
-into the package. With --left-out they stay as they are, and each SET is scored with weights fitted on all the others.
+
+A round runs every set twice, with the weights of the round before, so that the judge meets its own mistakes. The first
+pass fits what looks at poses, and the second what decides on their answers. The eye needs `pip install torch`. The
+weights are written into the package. With --left-out they stay as they are, and each SET is scored with weights fitted
+on all the others.
 """
 
 import argparse
 import itertools
 import json
 import pickle
+import shutil
 import subprocess
 import sys
 from collections import defaultdict
@@ -29,24 +33,38 @@ from benchmarks.score import score
 from benchmarks.stereo_real import RealPairs
 from partpose.services.depth import glance
 from partpose.services.depth.channel import Scans
-from partpose.services.recognise import judge
+from partpose.services.recognise import eye, judge
 from partpose.services.stereo.channel import Pair
 
 REAL_WORTH = 3.0  # of a real set's examples, against a rendered one's
-SIMULATED = {  # the arguments of `benchmarks.fresh`, the ways in which the set is used, and every how many frames
-    "fringe1": ("--kind families --sensor fringe --seed 1", "depth,picture,stereo", 1),
-    "fringe2": (
-        "--kind families --sensor fringe --seed 14 --parts 9 --frames 9 2 3 2 1 --noise 0.8",
-        "depth,picture,stereo",
-        1,
-    ),
-    "speckle1": ("--kind families --sensor speckle --seed 2", "depth,picture", 1),
-    "speckle2": ("--kind families --sensor speckle --seed 6 --noise 1.3", "depth,picture", 1),
-    "clean1": ("--kind families --sensor clean --seed 8", "depth,picture,stereo", 1),
-    "basic1": ("--seed 3", "depth,stereo", 1),
-    "near1": ("--kind near --parts 10 --sensor fringe --seed 21 --noise 1", "depth", 4),
-    "near2": ("--kind near --parts 10 --sensor fringe --seed 22 --noise 2.5 --no-stereo", "picture", 4),
-    "near3": ("--kind near --parts 10 --sensor clean --seed 23 --noise 4 --no-stereo", "depth", 4),
+EYE_STEPS = 20_000
+LOOKING, DECIDING = ("rough", "aligned", "presence", "eye"), ("lead", "verdict", "error")
+PACKED = "--frames 8 3 2 2 2"
+SIMULATED = {  # the arguments of `benchmarks.fresh`, and the ways in which the set is used
+    "soft1": ("--kind turned --sensor soft --seed 31", "depth,picture"),
+    "soft2": ("--kind families --sensor soft --seed 34", "depth,picture"),
+    "soft3": ("--kind turned --sensor soft --seed 35 --noise 0.6", "depth,picture"),
+    "soft4": ("--kind turned --sensor soft --seed 40 --noise 1.3", "depth,picture"),
+    "fringe1": ("--kind families --sensor fringe --seed 1", "depth,picture,stereo"),
+    "fringe2": ("--kind families --sensor fringe --seed 14 --parts 9 --noise 0.8", "depth,picture,stereo"),
+    "fringe3": (f"--kind families --sensor fringe --seed 32 {PACKED}", "depth,picture"),
+    "fringe4": ("--kind turned --sensor fringe --seed 36 --noise 0.7", "depth,picture"),
+    "fringe5": (f"--kind families --sensor fringe --seed 38 --noise 0.6 {PACKED}", "depth,picture"),
+    "fringe6": (f"--kind families --sensor fringe --seed 43 --noise 0.8 {PACKED}", "depth,picture"),
+    "speckle1": ("--kind families --sensor speckle --seed 2", "depth,picture"),
+    "speckle2": ("--kind families --sensor speckle --seed 6 --noise 1.3", "depth,picture"),
+    "speckle3": (f"--kind families --sensor speckle --seed 33 {PACKED}", "depth,picture"),
+    "speckle4": (f"--kind families --sensor speckle --seed 37 --noise 0.7 {PACKED}", "depth,picture"),
+    "speckle5": (f"--kind families --sensor speckle --seed 39 --width 768 {PACKED}", "depth,picture"),
+    "speckle6": (f"--kind families --sensor speckle --seed 42 {PACKED}", "depth,picture"),
+    "clean1": ("--kind families --sensor clean --seed 8", "depth,stereo"),
+    "clean2": ("--kind families --sensor clean --seed 41 --noise 2", "picture"),
+    "basic1": ("--seed 3", "depth,stereo"),
+    "basic3": ("--seed 46 --noise 2", "depth"),
+    "near1": ("--kind near --parts 10 --sensor fringe --seed 21 --frames 6 20", "depth"),
+    "near2": ("--kind near --parts 10 --sensor fringe --seed 22 --noise 2.5 --frames 6 20", "picture"),
+    "near3": ("--kind near --parts 10 --sensor clean --seed 23 --noise 4 --frames 6 20", "depth"),
+    "near4": ("--kind near --parts 10 --sensor fringe --seed 44 --noise 0.7 --frames 6 14", "depth,picture"),
 }
 SHORTENED = ("basic1",)
 SHOWN = "precision", "recall", "wrong_picks", "pickable"
@@ -76,37 +94,40 @@ def shortened(dataset: Dataset, folder: Path) -> Dataset:
     return pieces
 
 
-def record(trained: Trained, real: bool, work: Path) -> None:
-    recorder, folder = Recorder(trained, real), work / "examples"
+def record(trained: Trained, real: bool, work: Path, names: tuple[str, ...]) -> None:
+    """Run a set, and keep its examples for the networks of these names."""
+    owner = next(iter(trained.dataset.parts.values())).path.parents[1].name
+    stem, folder = "@".join(dict.fromkeys([owner, trained.dataset.root.name])) + f".{trained.mode}", work / "examples"
+    number = len(list(folder.glob(f"{stem}.*")))
+    recorder = Recorder(trained, real, "eye" in names, seed=number)
     for frame in trained.dataset.frames:
         recorder.run(frame)
-    examples = recorder.examples()
-    owner = next(iter(trained.dataset.parts.values())).path.parents[1].name
+    examples = {name: each for name, each in recorder.examples().items() if name in names}
     if owner.endswith("-short"):  # until its neighbours are known, a flush part looks so too
         examples.pop("presence", None)
-    stem = "@".join(dict.fromkeys([owner, trained.dataset.root.name])) + f".{trained.mode}"
-    (folder / f"{stem}.{len(list(folder.glob(f'{stem}.*')))}.pkl").write_bytes(pickle.dumps(examples))
+    (folder / f"{stem}.{number}.pkl").write_bytes(pickle.dumps(examples))
 
 
-def fit(work: Path, real: set[str], path: Path, without: str = "", kinds: tuple[str, ...] = ("scans", "pair")) -> None:
-    """Train on the examples in `work`, but for one set's, and write the weights."""
-    weights = json.loads(judge.WEIGHTS.read_text())
-    for channel in (each for each in (Scans, Pair) if each.kind in kinds):
-        rounds = defaultdict(list)
-        for file in sorted((work / "examples").glob("*.pkl")):
-            name, mode = file.name.split(".")[:2]
-            if without not in name.split("@") and (mode == "stereo") == (channel is Pair):
-                rounds[name, mode].append(pickle.loads(file.read_bytes()))
-        for network, each in signs(channel).items():
-            sets = [
-                (*map(np.concatenate, zip(*found, strict=True)), REAL_WORTH if name in real else 1.0)
-                for (name, _), examples in rounds.items()
-                if (found := [some[network] for some in examples if network in some])
-            ]
-            if sets:
-                fitted = train(network, each, sets)._asdict()
-                weights[channel.kind][network] = {field: values.round(4).tolist() for field, values in fitted.items()}
-    path.write_text(json.dumps(weights, separators=(",", ":")) + "\n")
+def fit(work: Path, real: set[str], names: tuple[str, ...], without: str = "") -> None:
+    """Train the networks of these names on the examples in `work`, but for one set's, and write their weights."""
+    weights, sets = json.loads(judge.WEIGHTS.read_text()), defaultdict(lambda: defaultdict(list))
+    for file in sorted((work / "examples").glob("*.pkl")):
+        name, mode = file.name.split(".")[:2]
+        for network, examples in pickle.loads(file.read_bytes()).items() if without not in name.split("@") else ():
+            sets[Pair if mode == "stereo" else Scans, network][name, mode].append(examples)
+    for (channel, network), rounds in ((key, each) for key, each in sets.items() if key[1] in names):
+        joined = [
+            (*map(np.concatenate, zip(*examples, strict=True)), REAL_WORTH if name in real else 1.0)
+            for (name, _), examples in rounds.items()
+        ]
+        if network == "eye":
+            from benchmarks.eye_training import train_eye
+
+            eye.store(train_eye(joined, EYE_STEPS))
+        else:
+            fitted = train(network, signs(channel)[network], joined)._asdict()
+            weights[channel.kind][network] = {field: values.round(4).tolist() for field, values in fitted.items()}
+    judge.WEIGHTS.write_text(json.dumps(weights, separators=(",", ":")) + "\n")
     judge.judge_for.cache_clear()
 
 
@@ -114,8 +135,11 @@ def left_out(runs: list[Trained], real: set[str], work: Path) -> None:
     print("| Set left out | Input |", " | ".join(SHOWN), "|\n" + "|---" * (len(SHOWN) + 2) + "|")
     for name in dict.fromkeys(trained.dataset.root.name for trained in runs):
         own = [trained for trained in runs if trained.dataset.root.name == name]
-        fit(work, real, work / "left-out.json", name, tuple({"pair" if t.mode == "stereo" else "scans" for t in own}))
-        with patch.object(judge, "WEIGHTS", work / "left-out.json"):
+        with (
+            patch.object(judge, "WEIGHTS", Path(shutil.copy(judge.WEIGHTS, work))),
+            patch.object(eye, "WEIGHTS", Path(shutil.copy(eye.WEIGHTS, work))),
+        ):
+            fit(work, real, LOOKING + DECIDING, name)
             for trained in own:
                 found = [
                     e for frame in trained.dataset.frames for e in trained.estimates(frame, trained.recognise(frame))
@@ -131,26 +155,26 @@ def main() -> None:
     parser.add_argument("--rendered", nargs="+", default=[], metavar="SET")
     parser.add_argument("--real", nargs="+", default=[], metavar="SET", help="these weigh more, and have rough labels")
     parser.add_argument("--crossed", nargs="+", default=[], metavar="PARTS@SET", help="frames without those parts")
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--left-out", action="store_true")
     options = parser.parse_args()
     for folder in ("models", "examples"):
         (options.work / folder).mkdir(parents=True, exist_ok=True)
 
-    def opened(given: str, every: int = 1) -> list[Trained]:
+    def opened(given: str) -> list[Trained]:
         folder, modes = given.rsplit(":", 1)
-        return [Trained(open_set(folder, every), mode, options.work / "models") for mode in modes.split(",")]
+        return [Trained(open_set(folder), mode, options.work / "models") for mode in modes.split(",")]
 
     runs = [trained for given in options.rendered + options.real for trained in opened(given)]
     real = {Path(given.rsplit(":", 1)[0]).name for given in options.real}
     if options.left_out:
         return left_out(runs, real, options.work)
-    for name, (arguments, modes, every) in SIMULATED.items() if options.simulate else ():
+    for name, (arguments, modes) in SIMULATED.items() if options.simulate else ():
         if not (options.work / name).exists():
             subprocess.run(
                 [sys.executable, "-m", "benchmarks.fresh", options.work / name, *arguments.split()], check=True
             )
-        runs += opened(f"{options.work / name}:{modes}", every)
+        runs += opened(f"{options.work / name}:{modes}")
         if name in SHORTENED:
             pieces = shortened(Dataset(options.work / name), options.work / f"{name}-short")
             runs.append(Trained(pieces, "depth", options.work / "models"))
@@ -158,10 +182,10 @@ def main() -> None:
         (parts, frames), modes = given.rsplit(":", 1)[0].split("@"), given.rsplit(":", 1)[1].split(",")
         crossed = Dataset(parts).among_strangers(open_set(frames, 2))
         runs += [Trained(crossed, mode, options.work / "models") for mode in modes]
-    for _ in range(options.rounds):
+    for names in (LOOKING, DECIDING) * options.rounds:
         for trained in runs:
-            record(trained, trained.dataset.root.name in real, options.work)
-        fit(options.work, real, judge.WEIGHTS)
+            record(trained, trained.dataset.root.name in real, options.work, names)
+        fit(options.work, real, names)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ Poses here are of the uploaded file's frame. Behind this door every part is cent
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,15 +36,20 @@ def recognise(observation: Observation, models: Sequence[Model], search: Search)
     """Which parts are here, and where?"""
     if search.counts is not None:
         models = [model for model in models if search.counts.get(model.part.name, 0) > 0]
+    parts, enough = {model.part.name: model.part for model in models}, search.enough
+
+    def as_filed(findings: Findings) -> Findings:
+        findings = deepcopy(findings) if enough else findings
+        for detection in findings.detections + findings.rejected:
+            detection.T_camera_part = parts[detection.model].centred.symmetry.canonical(detection.T_camera_part)
+            _uncentre(detection, parts)
+        return findings
+
+    if enough:
+        search = replace(search, enough=lambda findings: enough(as_filed(findings)))
     if isinstance(observation, StereoPair):
-        findings = stereo.recognise(observation, [m.stereo for m in models if m.stereo], search)
-    else:
-        findings = ranging.recognise(observation, [m.ranging for m in models if m.ranging], search)
-    parts = {model.part.name: model.part for model in models}
-    for detection in findings.detections + findings.rejected:
-        detection.T_camera_part = parts[detection.model].centred.symmetry.canonical(detection.T_camera_part)
-        _uncentre(detection, parts)
-    return findings
+        return as_filed(stereo.recognise(observation, [m.stereo for m in models if m.stereo], search))
+    return as_filed(ranging.recognise(observation, [m.ranging for m in models if m.ranging], search))
 
 
 def localize(observation: Observation, models: Sequence[Model], starts: Sequence[Start], search: Search) -> Findings:
@@ -69,7 +75,7 @@ def verify(observation: Observation, models: Sequence[Model], starts: Sequence[S
     doubtful = {start.model for start, found in zip(starts, findings.detections, strict=True) if not found.accepted}
     seen = []
     if doubtful and findings.outcome not in ("no_data", "timed_out"):  # a part may lie in its nest the wrong way round
-        wider = replace(search, counts=None, min_score=ACCEPT_SCORE, refine_camera=False)
+        wider = replace(search, counts=None, min_score=ACCEPT_SCORE, refine_camera=False, enough=None)
         seen = recognise(observation, [model for model in models if model.part.name in doubtful], wider).detections
     for index, start in enumerate(starts):
         part, found = parts[start.model], findings.detections[index]

@@ -1,7 +1,7 @@
 """The questions that the engines take, and their answers."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -29,6 +29,7 @@ class Search:
     further_views: tuple[FurtherView, ...] = ()
     refine_camera: bool = False
     deadline: float | None = None  # on the clock of time.time()
+    enough: "Callable[[Findings], bool] | None" = None  # whether the first parts found will do, so that it can stop
 
     def expired(self) -> bool:
         return self.deadline is not None and time.time() >= self.deadline
@@ -65,6 +66,7 @@ class Detection:
     evidence: dict[str, Any] = field(default_factory=dict)  # plain JSON values
     rivals: list[Rival] = field(default_factory=list)
     unconstrained: bool = False  # the data does not fix the pose within the tolerance, or the part for certain
+    cover: float = 0.0  # the share of it that other things hide, or that is out of view
     size: float = 1.0  # of a copy that fits clearly better than the part itself; -1 for its mirror image
     reason: str | None = None  # why it is not accepted, in words for the user
     vacancy: float = 0.0  # localization: the share of the part, at its start, that the sensor saw to be missing
@@ -97,4 +99,5 @@ class Findings:
     timings_ms: dict[str, float] = field(default_factory=dict)  # by stage
     unexplained: list[dict[str, Any]] = field(default_factory=list)  # sizeable objects that no model explains
     hints: list[str] = field(default_factory=list)  # likely faults in the set-up, in words for the user
+    complete: bool = True  # or else the search stopped once it had enough
     camera: dict[str, Any] | None = None  # the refined calibration, in the native form, if it was asked for

@@ -1,12 +1,13 @@
 """Recognitions, localizations and verifications: from a job's stored fields and files to its result."""
 
 import time
+from dataclasses import dataclass
 
 import numpy as np
 
 from partpose.db import derived, reference_scans
 from partpose.services import engine
-from partpose.services.cell.answer import answer
+from partpose.services.cell.answer import Answer, answer, fills_the_cap
 from partpose.services.cell.fields import Grasp
 from partpose.services.cell.frames import Cell
 from partpose.services.cell.gripper import solids_of
@@ -23,6 +24,28 @@ from partpose.worker.work import Result, Work
 KINDS = ("recognition", "localization", "verification")
 
 
+@dataclass(eq=False)
+class Picker:
+    """Turns a job's findings into the cell's answer."""
+
+    observation: Observation
+    further: tuple[FurtherView, ...]
+    taken: dict[str, Taken]
+    cell: Cell
+    keep_order: bool
+    early: Answer | None = None  # from the first parts found, if they were enough
+
+    def has_enough(self, findings: Findings) -> bool:
+        told = self.answer(findings)
+        self.early = told if fills_the_cap(told, self.cell) else None
+        return self.early is not None
+
+    def answer(self, findings: Findings) -> Answer:
+        parts, seen = {name: each.model.part for name, each in self.taken.items()}, findings.detections
+        grasps = {name: list(map(Grasp.model_validate, self.taken[name].grasps)) for name in {d.model for d in seen}}
+        return self.early or answer(findings, self.observation, parts, grasps, self.cell, self.keep_order, self.further)
+
+
 def locate(work: Work, shelf: Shelf) -> Result:
     job, params = work.job, work.job.params
     if job.deadline is not None and time.time() >= job.deadline:
@@ -34,10 +57,11 @@ def locate(work: Work, shelf: Shelf) -> Result:
     loaded = time.perf_counter()
     setting = check(located_cell(params), observation, further, _reference(work))
     checked = time.perf_counter()
-    models = [each.model for each in taken.values()]
-    findings = _nothing(work, setting) if setting.fault else _ask(work, observation, further, models, setting.cell)
+    models, cell = [each.model for each in taken.values()], setting.cell
+    picker = Picker(observation, further, taken, cell, bool(params["poses"]))
+    findings = _nothing(work, setting) if setting.fault else _ask(work, picker, models)
     found = time.perf_counter()
-    result = _report(findings, observation, further, taken, setting, params["poses"])
+    result = _report(findings, picker.answer(findings), taken, setting, params["poses"])
     stages = {"decode": decoded - start, "models": loaded - decoded, "engine": found - checked}
     stages["picks"] = time.perf_counter() - found + checked - loaded
     timings_ms = {name: seconds * 1000 for name, seconds in stages.items()} | findings.timings_ms
@@ -77,16 +101,15 @@ def _nothing(work: Work, setting: Setting) -> Findings:
     )
 
 
-def _ask(
-    work: Work, observation: Observation, further: tuple[FurtherView, ...], models: list[engine.Model], cell: Cell
-) -> Findings:
-    job, params = work.job, work.job.params
+def _ask(work: Work, picker: Picker, models: list[engine.Model]) -> Findings:
+    job, params, observation, cell = work.job, work.job.params, picker.observation, picker.cell
     search = Search(
         **params["search"],
         roi=cell.box,
         noise_mm=params["sensor"]["noise_mm"],
         deadline=job.deadline,
-        further_views=further,
+        further_views=picker.further,
+        enough=picker.has_enough if cell.fields.max_results and cell.fields.sort == "covered" else None,
     )
     if job.kind == "recognition":
         return engine.recognise(observation, models, search)
@@ -97,19 +120,8 @@ def _ask(
     return (engine.localize if job.kind == "localization" else engine.verify)(observation, models, starts, search)
 
 
-def _report(
-    findings: Findings,
-    observation: Observation,
-    further: tuple[FurtherView, ...],
-    taken: dict[str, Taken],
-    setting: Setting,
-    poses: list,
-) -> Result:
+def _report(findings: Findings, told: Answer, taken: dict[str, Taken], setting: Setting, poses: list) -> Result:
     cell = setting.cell
-    parts = {name: each.model.part for name, each in taken.items()}
-    seen = {found.model for found in findings.detections}
-    grasps = {name: [Grasp.model_validate(grasp) for grasp in taken[name].grasps] for name in seen}
-    told = answer(findings, observation, parts, grasps, cell, bool(poses), further)
     ids = [sent["id"] for sent in poses] or [None] * len(told.detections)
     return {
         "outcome": setting.outcome(told.outcome),

@@ -15,6 +15,7 @@ from partpose.services.parts import Part
 from partpose.services.results import LIST_SCORE, Detection, Findings
 
 COVER_STEP = 0.05  # visible fractions closer than this differ by drop-outs, not cover: the higher part goes first
+OPEN = 0.12  # a part of which less is hidden is as good a pick as any
 AVOID_SHARE = 0.1  # of the part's diameter: more than a pose varies between scans, less than the way to a neighbour
 
 
@@ -71,6 +72,14 @@ def answer(
         [plan.reason for plan in listed],
         [[_described(blocked, detections) for blocked in plan.blocked] for plan in listed],
     )
+
+
+def fills_the_cap(told: Answer, cell: Cell) -> bool:
+    """Whether it holds as many picks as were asked for, all of parts that lie open, so that more search is of no use."""
+    picked = [told.detections[pick["detection"]] for pick in told.picks]
+    if told.outcome == "found" and not picked:  # the parts have no grasps
+        picked = [found for found in told.detections if found.accepted]
+    return sum(found.cover < OPEN for found in picked) == cell.fields.max_results
 
 
 def _rank(found: Detection, parts: Mapping[str, Part], cell: Cell, down: np.ndarray) -> tuple[bool, float, float]:

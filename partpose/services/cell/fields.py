@@ -211,7 +211,7 @@ class CellFields(Strict):
     sort: Literal["covered", "score", "height"] = Field(
         "covered", description="First comes the least covered part, the best score, or the highest part."
     )
-    max_results: int | None = Field(None, ge=1, description="At most so many detections and picks. Applied last.")
+    max_results: int | None = Field(None, ge=1, description="At most so many detections and picks.")
     avoid: list[Vector] = Field([], max_length=1000, description="Positions, in mm, where a pick has failed.")
     avoid_radius_mm: Length | None = Field(None, description="By default a tenth of the part's diameter.")
     max_shift_mm: Length = Field(2, description="How far picks may have moved, going by the cell's reference scan.")

@@ -28,7 +28,7 @@ from partpose.services.recognise.channel import (
     Progress,
     Proposals,
 )
-from partpose.services.recognise.eye import LIMITS, eye_for
+from partpose.services.recognise.eye import LIMITS, stored_eye
 from partpose.services.results import Outcome
 
 SOURCES = "faces", "votes"
@@ -106,7 +106,7 @@ class Scans:
         looks = odds[:, None].repeat(1 + len(LIMITS), axis=1)
         rows = [row for row, each in enumerate(found) if odds[row] > WORTH_SKETCHING and each.shared < MOSTLY_SHARED]
         for first in range(0, len(rows), SKETCHES):
-            some, eye = np.array(rows[first : first + SKETCHES]), eye_for(self.kind)
+            some, eye = np.array(rows[first : first + SKETCHES]), stored_eye()
             cues, weights = np.array([found[row].cues for row in some]), np.array([found[row].detail for row in some])
             said = [eye(view.sketch(batch), cues) for view, batch in self._batches(proposals.only(some))]
             looks[some] = np.einsum("nv,vnk->nk", weights, said)
@@ -133,11 +133,10 @@ class Scans:
         fault = "Too little of its shape shows, or the scan is too coarse or noisy for its size."
         if cues[worst] > FAULTS[worst][1] / 2:
             fault = FAULTS[worst][0].format(cues[worst])
-        exposed = 1 - cues["hidden"] - cues["covered"] - cues["outside"]
-        doubt = COVERED if exposed < LEAST_EXPOSED else None
-        return Account(
-            {name: value for name, value in cues.items() if value}, max(exposed - cues["unmeasured"], 0.0), fault, doubt
-        )
+        cover = cues["hidden"] + cues["covered"] + cues["outside"]
+        doubt, visible = COVERED if 1 - cover < LEAST_EXPOSED else None, max(1 - cover - cues["unmeasured"], 0.0)
+        told = {name: value for name, value in cues.items() if value and name not in inspection.ODDS}
+        return Account(told, visible, cover, fault, doubt)
 
     def vacancy(self, found: Candidate, T_start: np.ndarray) -> float:
         states = [look_closely(v.scan, found.model.shape_in(v.scan), T, NOBODY).states for v, T in self._seen(T_start)]

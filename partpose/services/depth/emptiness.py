@@ -78,7 +78,7 @@ def hints(view: View) -> list[str]:
     floor = np.argmax(regions.cells)
     heights = (scan.cell_camera.unproject(scan.cells) - regions.patches.centres[floor]) @ regions.patches.axes[floor, 2]
     things = find_things(scan, (scan.cells > 0) & (heights > 2 * tolerance(scan, 0.0, scan.noise[1])), np.inf)
-    things = things[things["cells"] > max(30, things["cells"].max(initial=0) / 10)]
+    things = things[things["cells"] > max(min(30, scan.cells.size / 200), things["cells"].max(initial=0) / 10)]
     if len(things):
         length = float(np.median(_lengths(things)))
         ratio = min((length / model.diameter for model in view.models), key=lambda each: abs(math.log(each)))

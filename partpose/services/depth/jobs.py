@@ -20,7 +20,7 @@ def recognise(data: RangeData, models: Sequence[RangeModel], search: Search) -> 
         return Findings("no_data", stats={"points": count_points(data)})
     watch.lap("prepare")
     findings, (first, _) = pipeline.recognise(channel, search, watch), channel.views[0]
-    findings.unexplained = unexplained(first)
+    findings.unexplained = unexplained(first) if findings.complete else []
     findings.hints += hints(first) if findings.outcome in ("no_match", "empty") else []
     watch.lap("report")
     return findings

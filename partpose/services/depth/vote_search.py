@@ -26,6 +26,7 @@ SPACING_RATIO = 0.55
 TRIES = 3
 LONG_PLANE = 0.7  # diameters
 EVERY_MODEL = 3  # after the first references, models that have not turned up vote only in every third wave
+SETTLED = 1000  # sure parts, from which that holds for the first references too
 NOISIEST = 0.022  # of the diameter: beyond the depth where the noise is this large, any lump fits a part
 WAVE = 64  # references
 MOST_REFERENCES = 3000
@@ -67,7 +68,8 @@ class Ballot:
         while self.used.sum() < MOST_REFERENCES:
             free, models = self._free(), [model for model in progress.wanted() if model in self.group]
             self.wave_count += 1
-            if close or (progress.likely and self.passes and self.wave_count % EVERY_MODEL and not progress.counted):
+            settled = (self.passes and progress.likely) or len(progress.sure) >= SETTLED
+            if close or (settled and self.wave_count % EVERY_MODEL and not progress.counted):
                 models = [model for model in models if model in progress.likely]
             waiting = waiting[free[waiting] & ~self.used[waiting]]
             if not len(waiting) or (close and not models):

@@ -69,6 +69,7 @@ class Account(NamedTuple):
 
     evidence: dict[str, Any]
     visible_fraction: float
+    cover: float  # as in `Detection`
     fault: str  # what speaks most against it
     doubt: str | None  # why it is not to be accepted, however likely it is
 
@@ -103,6 +104,7 @@ class Progress(Protocol):
 
     likely: set[Any]  # the models that have turned up so far
     plausible: list[Candidate]
+    sure: list[Candidate]
     counted: bool  # it was told how many parts there are
 
     def wanted(self) -> list[Any]:

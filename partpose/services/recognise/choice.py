@@ -12,7 +12,7 @@ from partpose.services.recognise.fit import reconsider
 
 SHARED = 0.2  # of a candidate's data: two parts cannot both explain so much
 SUNK = 0.1  # of either part, well inside the other
-HOPE = 5.0  # log odds that a candidate may yet gain once its neighbours are known
+HOPE = 2.0  # log odds that a candidate may yet gain once its neighbours are known
 
 
 def choose(

@@ -30,10 +30,15 @@ class Eye(NamedTuple):
 
 
 @cache
-def eye_for(kind: str) -> Eye:
+def stored_eye() -> Eye:
     with np.load(WEIGHTS) as stored:
-        *layers, bounds, hidden, output = (stored[f"{kind}.{k}"].astype(np.float32) for k in range(len(LAYERS) + 3))
+        *layers, bounds, hidden, output = (array.astype(np.float32) for array in stored.values())
     return Eye(tuple(layers), bounds, hidden, output)
+
+
+def store(eye: Eye) -> None:
+    np.savez(WEIGHTS, *eye.layers, *eye[1:])
+    stored_eye.cache_clear()
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Recognition and localization over any channel: propose, fit, judge, choose jointly, compare with rivals, report."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,26 +20,43 @@ from partpose.services.results import LIST_SCORE, Detection, Findings, Outcome, 
 from partpose.services.stopwatch import Stopwatch
 
 MOST_REJECTED = 3
+FIRST_TRY = 3  # sure parts, which are offered to a search that may stop early; then so many times more
 WORTH_SETTLING = -3.0  # log odds from which a closer look, or a rival, may yet show a part
 
 
-def explore(channel: Channel, search: Search, watch: Stopwatch) -> list[Candidate]:
-    """The candidates that the data gives."""
+def explore(channel: Channel, search: Search, watch: Stopwatch) -> Iterator[Pool]:
+    """The pool before the search, and after each wave of proposals."""
     roi = search.roi and replace(search.roi, T_camera_box=invert(channel.T_data_channel) @ search.roi.T_camera_box)
-    pool = Pool(channel, search, roi)
+    yield (pool := Pool(channel, search, roi))
     for source, proposals in channel.propose(pool):
         if search.expired():
             break
         pool.weigh(source, proposals)
         watch.lap(source)
-    return pool.candidates
+        yield pool
 
 
 def recognise(channel: Channel, search: Search, watch: Stopwatch) -> Findings:
-    candidates = explore(channel, search, watch)
+    first = FIRST_TRY
+    for pool in explore(channel, search, watch):
+        if search.enough and len(pool.sure) >= first:
+            findings = _conclude(channel, pool.candidates, search, watch, most=first)
+            if search.enough(findings):
+                return findings
+            first *= FIRST_TRY
+            pool.claim_again()
+    return _conclude(channel, pool.candidates, search, watch)
+
+
+def _conclude(
+    channel: Channel, candidates: list[Candidate], search: Search, watch: Stopwatch, most: int | None = None
+) -> Findings:
+    """From all the candidates that stand together, or from the `most` likely of them."""
     timed_out = search.expired()  # what was found is still compared with its rivals, as no pose is safe without that
     least = logit(search.min_score) if search.counts else max(logit(search.min_score), 2 * WORTH_SETTLING)
-    verdicts = settle(channel, *choose(channel, candidates, min(least, WORTH_SETTLING), search.counts))
+    believed, losers = choose(channel, candidates, min(least, WORTH_SETTLING), search.counts)
+    channel.release(range(len(believed[:most]) + 1, len(believed) + 1))
+    verdicts = settle(channel, believed[:most], losers)
     watch.lap("rivals")
     judged = [to_data_frame(channel, found) for found in _standing_together(channel, verdicts, search)]
     hints = doubt_calibration(judged)
@@ -53,7 +70,7 @@ def recognise(channel: Channel, search: Search, watch: Stopwatch) -> Findings:
         reported = (to_data_frame(channel, report(channel, verdict, search)) for verdict in verdicts)
         rejected = [found for found in reported if found.score < search.min_score]
     watch.lap("report")
-    return Findings(outcome, detections, rejected, channel.stats, watch.timings_ms, hints=hints)
+    return Findings(outcome, detections, rejected, channel.stats, watch.timings_ms, hints=hints, complete=not most)
 
 
 def localize(

@@ -54,6 +54,12 @@ class Pool:
         likely = [batch.only(self.channel.prospect(batch, rough=True) > WORTH_A_RESTART) for batch in merged(restarts)]
         self._look(source, likely)
 
+    def claim_again(self) -> None:
+        """Go on from where the search stood, after others have used the channel's claims."""
+        self.channel.release()
+        for number, candidate in enumerate(self.sure, 1):
+            self.channel.claim(candidate, number)
+
     def _look(self, source: str, batches: list[Proposals]) -> list[Candidate]:
         self.channel.stats["aligned"] += sum(len(batch.poses) for batch in batches)
         prospects, found = align(self.channel, batches, self.channel.prospect), []

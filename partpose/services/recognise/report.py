@@ -44,6 +44,7 @@ def report(channel: Channel, verdict: Verdict, search: Search) -> Detection:
         if not (rival.model is model and same_place(model.probes, rival.T, T, tolerance / 2))
     ]
     found = Detection(model.name, T, score, spread, account.visible_fraction, account.evidence, rivals)
+    found.cover = account.cover
     found.evidence |= {"source": best.source, "error_mm": round(error, 3)}
     found.unconstrained = MARGIN * error > tolerance or account.doubt is not None
     lookalike, lead = verdict.lookalike or (best, np.inf)

@@ -25,7 +25,8 @@ CALIBRATING = -1.5  # log odds: a rig that is off lowers them all, so parts this
 def recognise(pair: StereoPair, models: Sequence[StereoModel], search: Search) -> Findings:
     def find(sight: Sight) -> list[Candidate]:
         channel = Pair(sight, models, search.roi)
-        return choose(channel, pipeline.explore(channel, search, Stopwatch()), CALIBRATING)[0]
+        *_, pool = pipeline.explore(channel, search, Stopwatch())
+        return choose(channel, pool.candidates, CALIBRATING)[0]
 
     return _run(pair, models, search, find, lambda channel, watch: pipeline.recognise(channel, search, watch))
 

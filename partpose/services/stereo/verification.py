@@ -53,7 +53,8 @@ def account(placement: Placement, sight: Sight) -> Account:
     expected = max(evidence.own.found + evidence.missing + EXCUSE * evidence.own.excused, 1)
     visible = evidence.in_view * (1 - evidence.own.excused / expected)
     doubt = COVERED if visible < LEAST_EXPOSED else None
-    return Account(_report(placement, check_features(placement, sight)), visible, _fault(evidence, visible), doubt)
+    told = _report(placement, check_features(placement, sight))
+    return Account(told, visible, 1 - evidence.in_view, _fault(evidence, visible), doubt)
 
 
 def _report(placement: Placement, tests: FeatureTests) -> dict[str, Any]:
