@@ -7,12 +7,13 @@ import torch
 from torch import nn
 
 from benchmarks.judge_examples import LEVELS
-from partpose.services.depth.sketch import ACROSS, ALONG, GREY
 from partpose.services.recognise.eye import LAYERS, Eye
 
 DEPTHS, HIDDEN = (16, 24, 32, 32), 64
 BATCH, RATE, DECAY = 128, 6e-3, 0.05
 BLINDED = 0.3  # of the examples come without their cues, so that the sketch must speak for itself
+
+Signed = tuple[tuple[int, ...], ...]  # a sketch module's SIGNED
 
 
 class Learner(nn.Module):
@@ -48,7 +49,7 @@ class Learner(nn.Module):
         return Eye(tuple(each.numpy() for each in layers), self.bounds, hidden.numpy(), output.numpy())
 
 
-def train_eye(sets: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray, float]], steps: int) -> Eye:
+def train_eye(sets: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray, float]], signed: Signed, steps: int) -> Eye:
     """`sets` holds each data set's sketches, cues, answers (NaN for none), and the worth of one of its examples."""
     torch.manual_seed(0)
     rng, sizes = np.random.default_rng(0), [len(each[1]) for each in sets]
@@ -59,7 +60,7 @@ def train_eye(sets: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray, float]], 
     optimiser = torch.optim.AdamW(learner.parameters(), weight_decay=DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=steps, pct_start=0.1)
     for rows in rng.choice(len(cues), (steps, BATCH), p=shares / shares.sum()):
-        said = learner(_varied([sketches[row] for row in rows], rng), torch.from_numpy(cues[rows]))
+        said = learner(_varied([sketches[row] for row in rows], signed, rng), torch.from_numpy(cues[rows]))
         true = torch.from_numpy(answers[rows])
         optimiser.zero_grad()
         nn.functional.binary_cross_entropy_with_logits(said, true.nan_to_num(), 1.0 * ~true.isnan()).backward()
@@ -68,10 +69,11 @@ def train_eye(sets: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray, float]], 
     return learner.eye()
 
 
-def _varied(sketches: list[np.ndarray], rng: np.random.Generator) -> torch.Tensor:
+def _varied(sketches: list[np.ndarray], signed: Signed, rng: np.random.Generator) -> torch.Tensor:
     """Each one mirrored either way, and with its picture as a negative, at random."""
     ways, signs = rng.choice([1, -1], (len(sketches), 3)), np.ones((len(sketches), 1, 1, sketches[0].shape[-1]), "i1")
-    signs[:, 0, 0, [ACROSS, ALONG, GREY]] = ways
+    for maps, way in zip(signed, ways.T, strict=True):
+        signs[:, 0, 0, list(maps)] = way[:, None]
     whole = f"V{sketches[0].shape[-1]}"  # a pixel's maps are copied as one
     mirrored = np.stack([each.view(whole)[::v, ::u] for each, (v, u, _) in zip(sketches, ways, strict=True)])
     return torch.from_numpy(mirrored.view("i1")) * torch.from_numpy(signs)

@@ -32,12 +32,15 @@ from benchmarks.offline import Trained
 from benchmarks.score import score
 from benchmarks.stereo_real import RealPairs
 from partpose.services.depth import glance
+from partpose.services.depth import sketch as scan_sketch
 from partpose.services.depth.channel import Scans
 from partpose.services.recognise import eye, judge
+from partpose.services.stereo import sketch as pair_sketch
 from partpose.services.stereo.channel import Pair
 
 REAL_WORTH = 3.0  # of a real set's examples, against a rendered one's
 EYE_STEPS = 20_000
+SIGNED = {Scans: scan_sketch.SIGNED, Pair: pair_sketch.SIGNED}
 LOOKING, DECIDING = ("rough", "aligned", "presence", "eye"), ("lead", "verdict", "error")
 PACKED = "--frames 8 3 2 2 2"
 SIMULATED = {  # the arguments of `benchmarks.fresh`, and the ways in which the set is used
@@ -47,9 +50,9 @@ SIMULATED = {  # the arguments of `benchmarks.fresh`, and the ways in which the 
     "soft4": ("--kind turned --sensor soft --seed 40 --noise 1.3", "depth,picture"),
     "fringe1": ("--kind families --sensor fringe --seed 1", "depth,picture,stereo"),
     "fringe2": ("--kind families --sensor fringe --seed 14 --parts 9 --noise 0.8", "depth,picture,stereo"),
-    "fringe3": (f"--kind families --sensor fringe --seed 32 {PACKED}", "depth,picture"),
-    "fringe4": ("--kind turned --sensor fringe --seed 36 --noise 0.7", "depth,picture"),
-    "fringe5": (f"--kind families --sensor fringe --seed 38 --noise 0.6 {PACKED}", "depth,picture"),
+    "fringe3": (f"--kind families --sensor fringe --seed 32 {PACKED}", "depth,picture,stereo"),
+    "fringe4": ("--kind turned --sensor fringe --seed 36 --noise 0.7", "depth,picture,stereo"),
+    "fringe5": (f"--kind families --sensor fringe --seed 38 --noise 0.6 {PACKED}", "depth,picture,stereo"),
     "fringe6": (f"--kind families --sensor fringe --seed 43 --noise 0.8 {PACKED}", "depth,picture"),
     "speckle1": ("--kind families --sensor speckle --seed 2", "depth,picture"),
     "speckle2": ("--kind families --sensor speckle --seed 6 --noise 1.3", "depth,picture"),
@@ -123,7 +126,7 @@ def fit(work: Path, real: set[str], names: tuple[str, ...], without: str = "") -
         if network == "eye":
             from benchmarks.eye_training import train_eye
 
-            eye.store(train_eye(joined, EYE_STEPS))
+            eye.store(channel.kind, train_eye(joined, SIGNED[channel], EYE_STEPS))
         else:
             fitted = train(network, signs(channel)[network], joined)._asdict()
             weights[channel.kind][network] = {field: values.round(4).tolist() for field, values in fitted.items()}
@@ -135,10 +138,8 @@ def left_out(runs: list[Trained], real: set[str], work: Path) -> None:
     print("| Set left out | Input |", " | ".join(SHOWN), "|\n" + "|---" * (len(SHOWN) + 2) + "|")
     for name in dict.fromkeys(trained.dataset.root.name for trained in runs):
         own = [trained for trained in runs if trained.dataset.root.name == name]
-        with (
-            patch.object(judge, "WEIGHTS", Path(shutil.copy(judge.WEIGHTS, work))),
-            patch.object(eye, "WEIGHTS", Path(shutil.copy(eye.WEIGHTS, work))),
-        ):
+        folder = Path(shutil.copytree(eye.FOLDER, work / "left-out", dirs_exist_ok=True))
+        with patch.object(judge, "WEIGHTS", folder / judge.WEIGHTS.name), patch.object(eye, "FOLDER", folder):
             fit(work, real, LOOKING + DECIDING, name)
             for trained in own:
                 found = [

@@ -14,16 +14,14 @@ from benchmarks.bop import Frame
 from benchmarks.judge_truth import RIGHT, Truth
 from benchmarks.offline import Trained
 from partpose.services import engine
-from partpose.services.depth.channel import Scans
 from partpose.services.depth.view import View
 from partpose.services.geometry.poses import invert, pose, turn
 from partpose.services.observations import StereoPair
-from partpose.services.recognise import pipeline, pool
+from partpose.services.recognise import fit, pipeline, pool
 from partpose.services.recognise.alternatives import restarts_of
 from partpose.services.recognise.channel import Candidate, Channel, Proposals
 from partpose.services.recognise.choice import SHARED
 from partpose.services.recognise.eye import LIMITS
-from partpose.services.recognise.fit import examine
 from partpose.services.recognise.judge import judge_for
 from partpose.services.recognise.report import error_cues, verdict_cues
 from partpose.services.recognise.rivals import Verdict, is_real
@@ -60,9 +58,10 @@ class Recorder:
             if isinstance(data, StereoPair) and self.real and frame.instances:
                 starts = [Start(str(instance.part), instance.poses[0]) for instance in frame.instances]
                 engine.localize(data, list(self.trained.models.values()), starts, Search())
-        if heard["channel"]:
+            if not heard["channel"]:
+                return findings
             truth = Truth(self.trained, frame, heard["channel"][0].T_data_channel)
-            if self.sketches and not isinstance(data, StereoPair):
+            if self.sketches:
                 self._fit_from_truth(truth, heard["channel"][0])
             self._add_presence(truth, heard["presence"])
             self._add_sketches(truth, heard["eye"])
@@ -88,7 +87,7 @@ class Recorder:
                 near = [pose(translation=a) @ turn(b, T[:3, 3]) @ T for a, b in zip(shifts, spins, strict=True)]
                 batch = Proposals.of(model, np.array([*near, *rng.permutation(restarts_of(model, T))[:count]]))
                 channel.align(batch)
-                examine(channel, [batch], "")
+                fit.examine(channel, [batch], "")
 
     def _add_presence(self, truth: Truth, heard: list) -> None:
         for index in self.rng.permutation(len(heard))[: MOST_POSES // max(len(self.trained.dataset.frames), 3)]:
@@ -129,19 +128,10 @@ class Recorder:
 def _listening(sketches: bool, rng: np.random.Generator) -> Iterator[dict[str, list]]:
     """Collects what the channel of each job is asked and answers, from then on."""
     heard: dict[str, list] = defaultdict(list)
-    report, prospect = pipeline.report, View.prospect
+    report, look, prospect = pipeline.report, fit.look, View.prospect
 
     def listen(job: Any, channel: Any, *arguments: Any) -> Findings:
-        look, measure, inspect = channel.look, channel.measure, channel.inspect
-
-        def looking(proposals: Proposals, found: Any, odds: np.ndarray) -> np.ndarray:
-            looks = look(proposals, found, odds)
-            seen = [(proposals.model, T.copy(), each.cues) for T, each in zip(proposals.poses, found, strict=True)]
-            heard["presence"] += seen
-            if sketches and isinstance(channel, Scans) and len(rows := np.flatnonzero(looks[:, 0] != odds)):
-                maps = np.rint(channel.views[0][0].sketch(proposals.only(rows)) * LEVELS).astype(np.int8)
-                heard["eye"] += [(*seen[row], each, looks[row, 0]) for row, each in zip(rows, maps, strict=True)]
-            return looks
+        measure, inspect = channel.measure, channel.inspect
 
         def measuring(candidate: Candidate, own: int) -> Any:
             found = measure(candidate, own)
@@ -155,8 +145,17 @@ def _listening(sketches: bool, rng: np.random.Generator) -> Iterator[dict[str, l
             return found
 
         heard["channel"].append(channel)
-        channel.look, channel.measure, channel.inspect = looking, measuring, inspecting
+        channel.measure, channel.inspect = measuring, inspecting
         return job(channel, *arguments)
+
+    def looking(channel: Channel, poses: Proposals, found: Any, odds: np.ndarray) -> np.ndarray:
+        answers = look(channel, poses, found, odds)
+        seen = [(poses.model, T.copy(), each.cues) for T, each in zip(poses.poses, found, strict=True)]
+        heard["presence"] += seen
+        if sketches and len(rows := np.flatnonzero(answers[:, 0] != odds)):
+            maps = np.rint(channel.sketch(poses.only(rows), [found[row] for row in rows])[0][0] * LEVELS).astype("i1")
+            heard["eye"] += [(*seen[row], each, answers[row, 0]) for row, each in zip(rows, maps, strict=True)]
+        return answers
 
     def reporting(channel: Channel, verdict: Verdict, *arguments: Any) -> Any:
         heard["verdict"].append(verdict)
@@ -172,7 +171,7 @@ def _listening(sketches: bool, rng: np.random.Generator) -> Iterator[dict[str, l
             if rough:
                 channel.align(tried)
             found = channel.fit(tried)
-            there = Scans.look(channel, tried, found, judge_for(channel.kind).presence(np.array([e.cues for e in found])))
+            there = look(channel, tried, found, judge_for(channel.kind).presence(np.array([e.cues for e in found])))
             worth = expit(there[:, 0] - pool.LIKELY) * [each.shared < SHARED for each in found]
             heard["rough" if rough else "aligned"] += zip(cues, worth, strict=True)
         return odds
@@ -180,6 +179,7 @@ def _listening(sketches: bool, rng: np.random.Generator) -> Iterator[dict[str, l
     jobs = {name: partial(listen, getattr(pipeline, name)) for name in ("recognise", "localize")}
     with (
         patch.multiple(pipeline, report=reporting, **jobs),
+        patch.object(fit, "look", looking),
         patch.object(View, "prospect", glancing if sketches else prospect),
     ):
         yield heard

@@ -7,7 +7,7 @@ import numpy as np
 
 from partpose.services.depth import evidence, inspection, surface
 from partpose.services.depth.closeup import THROUGH, UNMEASURED, look_closely
-from partpose.services.depth.drawing import claim
+from partpose.services.depth.claims import claim
 from partpose.services.depth.emptiness import outcome_without_parts
 from partpose.services.depth.flat_search import FlatSearch
 from partpose.services.depth.model import RangeModel
@@ -20,6 +20,7 @@ from partpose.services.recognise.channel import (
     COVERED,
     LEAST_EXPOSED,
     NOBODY,
+    ODDS,
     Account,
     Candidate,
     Cues,
@@ -28,7 +29,6 @@ from partpose.services.recognise.channel import (
     Progress,
     Proposals,
 )
-from partpose.services.recognise.eye import LIMITS, stored_eye
 from partpose.services.results import Outcome
 
 SOURCES = "faces", "votes"
@@ -36,8 +36,6 @@ ROUGH = Schedule(5, 0, 64, 32, 0.035, 0.008, 0.1)
 WIDE = Schedule(8, 4, 96, 48, 0.06, 0.008, -np.inf)
 CLOSE = Schedule(4, 4, 160, 64, 0.012, 0.0)
 FINE = Schedule(3, 3, 640, 160, 0.003, 0.0)
-WORTH_SKETCHING, MOSTLY_SHARED = -5.0, 0.3  # the log odds of its cues, and the share of its data that others claim
-SKETCHES = 4  # at a time, so that they stay in the cache
 FLAT = 0.12  # a normal spread below this is mostly one plane
 FAULTS = {  # what is said of a cue, and how much of it is still usual for a right pose
     "sunk": ("It would be sunk into the table or a wall.", 0.3),
@@ -55,6 +53,7 @@ class Scans:
     """It works in the first view's frame."""
 
     kind = "scans"
+    worth_sketching = -4.5
     cues = Cues(evidence.CUES, inspection.LEAD, inspection.VERDICT)
 
     def __init__(self, views: Sequence[View], stats: dict[str, int | float]) -> None:
@@ -101,16 +100,9 @@ class Scans:
     def measure(self, candidate: Candidate, own: int) -> Evidence:
         return self._gather(Proposals.of(candidate.model, candidate.T[None], own), candidate.evidence.system[None])[0]
 
-    def look(self, proposals: Proposals, found: Sequence[Evidence], odds: np.ndarray) -> np.ndarray:
-        """Only poses that stand a chance are sketched. Each view counts as it does in their cues."""
-        looks = odds[:, None].repeat(1 + len(LIMITS), axis=1)
-        rows = [row for row, each in enumerate(found) if odds[row] > WORTH_SKETCHING and each.shared < MOSTLY_SHARED]
-        for first in range(0, len(rows), SKETCHES):
-            some, eye = np.array(rows[first : first + SKETCHES]), stored_eye()
-            cues, weights = np.array([found[row].cues for row in some]), np.array([found[row].detail for row in some])
-            said = [eye(view.sketch(batch), cues) for view, batch in self._batches(proposals.only(some))]
-            looks[some] = np.einsum("nv,vnk->nk", weights, said)
-        return looks
+    def sketch(self, proposals: Proposals, found: Sequence[Evidence]) -> list[tuple[np.ndarray, np.ndarray]]:
+        weights = np.transpose([each.detail for each in found])
+        return list(zip((view.sketch(batch) for view, batch in self._batches(proposals)), weights, strict=True))
 
     def recalibrate(self, believed: Sequence[Candidate]) -> list[np.ndarray]:
         return [candidate.T for candidate in believed]
@@ -135,7 +127,7 @@ class Scans:
             fault = FAULTS[worst][0].format(cues[worst])
         cover = cues["hidden"] + cues["covered"] + cues["outside"]
         doubt, visible = COVERED if 1 - cover < LEAST_EXPOSED else None, max(1 - cover - cues["unmeasured"], 0.0)
-        told = {name: value for name, value in cues.items() if value and name not in inspection.ODDS}
+        told = {name: value for name, value in cues.items() if value and name not in ODDS}
         return Account(told, visible, cover, fault, doubt)
 
     def vacancy(self, found: Candidate, T_start: np.ndarray) -> float:

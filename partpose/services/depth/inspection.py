@@ -11,10 +11,8 @@ from partpose.services.depth.view import View
 from partpose.services.geometry.views import nearest_view
 from partpose.services.image.contour import edge_width, edges_alone, trace
 from partpose.services.model.samples import columns
-from partpose.services.recognise.channel import Candidate, Inspection, lead_cues, logarithm, odds_cues
-from partpose.services.recognise.eye import LIMITS
+from partpose.services.recognise.channel import ODDS, Candidate, Inspection, lead_cues, logarithm, odds_cues
 
-ODDS = dict.fromkeys(["presence", *(f"within_{limit:g}" for limit in LIMITS)], 1)
 SIZES = {  # what speaks for one of two poses. Areas and lengths enter by their logarithms
     "other_seen_through": 1,
     "explains_alone": 1,

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from partpose.services.depth.drawing import Shape
+from partpose.services.model.drawing import Shape
 from partpose.services.depth.faces import find_faces
 from partpose.services.depth.priors import Priors, describe_priors, learn_priors
 from partpose.services.depth.regions import Patches
@@ -50,13 +50,13 @@ class RangeModel(Known):
     @cached_property
     def outer_shape(self) -> Shape:
         """The mesh to draw where only its rough extent matters."""
-        return Shape(self.crude.vertices, self.crude.faces, self.crude.normals, self.diameter)
+        return Shape.of(self.crude, self.diameter)
 
     def shape_in(self, scan: Scan) -> Shape:
         """The mesh to draw over a scan. Noise hides the detail that makes drawing slow."""
         if scan.noise[0] > CRUDE_NOISE * self.diameter:
             return self.outer_shape
-        return Shape(self.light.vertices, self.light.faces, self.light.normals, self.diameter)
+        return Shape.of(self.light, self.diameter)
 
     @cached_property
     def silhouette(self) -> tuple[float, float]:

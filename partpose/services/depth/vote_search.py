@@ -26,13 +26,13 @@ SPACING_RATIO = 0.55
 TRIES = 3
 LONG_PLANE = 0.7  # diameters
 EVERY_MODEL = 3  # after the first references, models that have not turned up vote only in every third wave
-SETTLED = 1000  # sure parts, from which that holds for the first references too
+SETTLED = 4  # sure parts, from which that holds for the first references too
 NOISIEST = 0.022  # of the diameter: beyond the depth where the noise is this large, any lump fits a part
 WAVE = 64  # references
 MOST_REFERENCES = 3000
-PEAKS_PER_REFERENCE = 48
-PEAKS_PER_MODEL = 6, 16
-LEAST_PROSPECT = -4.5  # log odds
+PEAKS_PER_REFERENCE = 32
+PEAKS_PER_MODEL = 4, 11
+LEAST_PROSPECT = -4.0  # log odds
 POSES_PER_REFERENCE = 4
 
 

@@ -12,9 +12,11 @@ import numpy as np
 from scipy.special import expit
 
 from partpose.services.model.known import Known
+from partpose.services.recognise.eye import LIMITS
 from partpose.services.results import Outcome
 
 NOBODY = 0
+ODDS = dict.fromkeys(["presence", *(f"within_{limit:g}" for limit in LIMITS)], 1)  # the eye's answers, as cues
 LEAST_EXPOSED = 0.4  # of a part: with less, what is hidden may make it any part in any pose
 COVERED = "Most of it is hidden or out of view."
 
@@ -53,7 +55,7 @@ class Candidate:
     evidence: Evidence
     log_odds: float  # that the part is there, at this pose or at one that looks the same
     source: str
-    exactness: tuple[float, ...] = ()  # the log odds that it is within each of the eye's limits, if there is an eye
+    exactness: tuple[float, ...] = ()  # the log odds that it is within each of the eye's limits
     correction: float = 0.0  # what the eye has added to the log odds that its cues give
 
 
@@ -114,6 +116,7 @@ class Progress(Protocol):
 class Channel(Protocol):
     kind: str  # names its weights
     cues: Cues
+    worth_sketching: float  # the log odds that a pose needs by its cues
     models: Sequence[Any]  # those that this data could show
     stats: dict[str, int | float]
     T_data_channel: np.ndarray  # from the frame that it works in to the one that the data came in
@@ -139,8 +142,8 @@ class Channel(Protocol):
     def measure(self, candidate: Candidate, own: int) -> Evidence:
         """The evidence at a pose as it stands, under the present claims."""
 
-    def look(self, proposals: Proposals, found: Sequence[Evidence], odds: np.ndarray) -> np.ndarray:
-        """(N, K) log odds of presence and of exactness for fitted poses, whose cues give them these (N,) odds."""
+    def sketch(self, proposals: Proposals, found: Sequence[Evidence]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each view: the sketches of these fitted poses, and its (N,) shares in the answers about them."""
 
     def recalibrate(self, believed: Sequence[Candidate]) -> list[np.ndarray]:
         """Let the believed parts correct what is assumed of the sensor. Returns their poses after that."""

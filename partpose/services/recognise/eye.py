@@ -11,7 +11,7 @@ import numpy as np
 
 from partpose.services.jit import kernel
 
-WEIGHTS = Path(__file__).with_name("eye.npz")
+FOLDER = Path(__file__).parent  # of the weights
 LIMITS = 0.025, 0.05, 0.1, 0.2  # of the diameter
 LAYERS = (2, 2), (3, 1), (3, 2), (3, 1)  # each one's side and stride. An odd side is padded with zeros
 
@@ -30,15 +30,15 @@ class Eye(NamedTuple):
 
 
 @cache
-def stored_eye() -> Eye:
-    with np.load(WEIGHTS) as stored:
+def eye_for(kind: str) -> Eye:
+    with np.load(FOLDER / f"eye-{kind}.npz") as stored:
         *layers, bounds, hidden, output = (array.astype(np.float32) for array in stored.values())
     return Eye(tuple(layers), bounds, hidden, output)
 
 
-def store(eye: Eye) -> None:
-    np.savez(WEIGHTS, *eye.layers, *eye[1:])
-    stored_eye.cache_clear()
+def store(kind: str, eye: Eye) -> None:
+    np.savez(FOLDER / f"eye-{kind}.npz", *eye.layers, *eye[1:])
+    eye_for.cache_clear()
 
 
 @kernel

@@ -8,10 +8,14 @@ from typing import TypeVar
 import numpy as np
 
 from partpose.services.jit import parallel, thread_count
-from partpose.services.recognise.channel import Candidate, Channel, Proposals
+from partpose.services.recognise.channel import ODDS, Candidate, Channel, Evidence, Proposals
+from partpose.services.recognise.eye import eye_for
 from partpose.services.recognise.judge import judge_for
 
 R = TypeVar("R")
+
+MOSTLY_SHARED = 0.3  # a pose with so much of its data claimed by others needs no closer look
+SKETCHES = 4  # at a time, so that they stay in the cache
 
 
 def align(
@@ -48,13 +52,25 @@ def examine(channel: Channel, batches: Sequence[Proposals], source: str, finely:
     def work(piece: Proposals) -> list[Candidate]:
         found = channel.fit(piece, finely)
         odds = presence(np.array([evidence.cues for evidence in found]))
-        looks = zip(piece.poses, found, channel.look(piece, found, odds).tolist(), odds.tolist(), strict=True)
+        looks = zip(piece.poses, found, look(channel, piece, found, odds).tolist(), odds.tolist(), strict=True)
         return [
             Candidate(piece.model, T, evidence, there, source, tuple(exactness), there - before)
             for T, evidence, (there, *exactness), before in looks
         ]
 
     return _shared_out(work, batches)
+
+
+def look(channel: Channel, poses: Proposals, found: Sequence[Evidence], odds: np.ndarray) -> np.ndarray:
+    """The eye's answers about the fitted poses that stand a chance. The rest keep the (N,) odds that their cues give."""
+    answers, eye = odds[:, None].repeat(len(ODDS), axis=1), eye_for(channel.kind)
+    rows = np.flatnonzero((odds > channel.worth_sketching) & [each.shared < MOSTLY_SHARED for each in found])
+    for first in range(0, len(rows), SKETCHES):
+        some = rows[first : first + SKETCHES]
+        theirs = [found[row] for row in some]
+        cues = np.array([each.cues for each in theirs])
+        answers[some] = sum(eye(maps, cues) * shares[:, None] for maps, shares in channel.sketch(poses.only(some), theirs))
+    return answers
 
 
 def reconsider(channel: Channel, candidate: Candidate, own: int) -> Candidate:

@@ -19,7 +19,7 @@ from partpose.services.results import Search
 SURE = 2.0  # log odds
 LIKELY = -1.0
 PLAUSIBLE = -4.0  # log odds from which a restart may lead to the part
-WORTH_A_LOOK, WORTH_A_RESTART = -3.5, -5.0  # prospects
+WORTH_A_LOOK, WORTH_A_RESTART = -3.0, -5.0  # prospects
 LOOKS = 3  # at one place, in one wave
 PLACE = 0.25  # of the diameter: poses whose centres lie nearer are looked at in turn, as one may explain the other away
 CLOSE_BEHIND = 2.0  # the best prospect at a place

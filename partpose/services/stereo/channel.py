@@ -9,6 +9,7 @@ from partpose.services.geometry.box import Box
 from partpose.services.model.sameness import same_place
 from partpose.services.recognise.channel import (
     NOBODY,
+    ODDS,
     Account,
     Candidate,
     Cues,
@@ -28,6 +29,7 @@ from partpose.services.stereo.hypotheses import Hypothesis, from_configurations,
 from partpose.services.stereo.model import StereoModel
 from partpose.services.stereo.placement import FIRST, FULL, RIVAL, Placement, believe, refine
 from partpose.services.stereo.scene import Sight
+from partpose.services.stereo.sketch import sketch
 from partpose.services.stereo.stencils import Cover
 from partpose.services.stereo.vacancy import vacancy
 from partpose.services.stereo.verification import account
@@ -40,7 +42,7 @@ MOST_VOTES = 4
 STILL_SUPPORTED = 0.75  # a hypothesis is dropped once others have claimed more of its support than this leaves
 NEARBY = 0.5  # of the diameter: hypotheses centred this near may explain the same edges
 GLANCE, ROUGH_GLANCE = (80, FIT_PX), (24, 4.0)  # samples per image, and the pixels within which an edge supports one
-EVEN_PROMISE, PROSPECT_SLOPE = 0.2, 5.6
+EVEN_PROMISE, PROSPECT_SLOPE = 0.17, 5.6
 ALIGNMENT = np.array([0.035, 0.02, 0.012]), 40  # the reach of each round in diameters, and samples per image
 WIDE_ALIGNMENT = np.array([0.1, 0.08, 0.06, 0.04, 0.03, 0.02, 0.01, 0.01]), 80
 SETTLED, MOST_FITS = 0.012, 4  # a fit that moved further than this share of the diameter is carried on
@@ -50,7 +52,8 @@ REMEASURE = FIRST[0][-1:], *FIRST[1:]
 
 class Pair:
     kind = "pair"
-    cues = Cues(cues.CUES, rivalry.LEAD, {"presence": 1} | cues.CUES)
+    worth_sketching = -7.0
+    cues = Cues(cues.CUES, rivalry.LEAD, ODDS | cues.CUES)
     T_data_channel = np.eye(4)
 
     def __init__(self, sight: Sight, models: Sequence[StereoModel], roi: Box | None = None) -> None:
@@ -137,9 +140,9 @@ class Pair:
             refine(candidate.model, candidate.T, self.sight, self.cover, own, placement.fit, REMEASURE), own
         )
 
-    def look(self, proposals: Proposals, found: Sequence[Evidence], odds: np.ndarray) -> np.ndarray:
-        """Its cues count every feature already."""
-        return odds[:, None]
+    def sketch(self, proposals: Proposals, found: Sequence[Evidence]) -> list[tuple[np.ndarray, np.ndarray]]:
+        placed = zip(found, proposals.owns.tolist(), strict=True)
+        return [(np.array([sketch(each.detail, self.sight, self.cover, own) for each, own in placed]), np.ones(len(found)))]
 
     def recalibrate(self, believed: Sequence[Candidate]) -> list[np.ndarray]:
         self.believed_before, drifted = believed, allow_for_drift(believed, self.sight)
@@ -152,7 +155,7 @@ class Pair:
         return [placement.T for placement in drifted]
 
     def inspect(self, candidate: Candidate, rivals: Sequence[Candidate], own: int) -> Inspection:
-        ours, sides = candidate.evidence.detail, np.zeros((len(rivals), 2, len(rivalry.SIDE) - 1))
+        ours, sides = candidate.evidence.detail, np.zeros((len(rivals), 2, len(rivalry.SIZES)))
         for rival, side in zip(rivals, sides, strict=True):
             theirs = rival.evidence.detail
             side[:] = rivalry.own_edges(ours, theirs, self.sight), rivalry.own_edges(theirs, ours, self.sight)

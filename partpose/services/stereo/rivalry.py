@@ -3,6 +3,7 @@
 import numpy as np
 
 from partpose.services.jit import kernel
+from partpose.services.recognise.channel import ODDS
 from partpose.services.stereo.fitting import Fit
 from partpose.services.stereo.likelihood import TRUNCATION
 from partpose.services.stereo.placement import Placement
@@ -12,19 +13,19 @@ from partpose.services.stereo.scene import Sight
 APART_PX = 1.2  # edges nearer than this are the same edge
 PARALLEL = 0.85
 CLEAR_STRENGTH = 7.0  # in units of the noise: a fainter ridge may be a shadow's, and counts for less
-SIDE = {  # what speaks for one of two poses. Lengths of edge enter by their logarithms
+SIZES = {  # what speaks for one of two poses. Lengths of edge enter by their logarithms
     "own_edges_found": 1,
     "own_edges_missing": -1,
     "strays_explained": 1,
     "strain_spared": 1,
-    "presence": 1,
 }
+SIDE = SIZES | ODDS
 LEAD = SIDE | {f"rival_{name}": -sign for name, sign in SIDE.items()}
 UNIT_PX = 4.0  # points along an edge are independent this far apart
 
 
 def own_edges(a: Placement, b: Placement, sight: Sight) -> tuple[float, float, float, float]:
-    """The lengths of SIDE for `a` against `b`, in UNIT_PX."""
+    """The lengths of SIZES for `a` against `b`, in UNIT_PX."""
     found, missing = _alone(a.fit, a.pixels, b.model.wire, b.T, b.fit, sight.eyes)
     strays = b.evidence.stray + b.evidence.strays.behind - a.evidence.stray - a.evidence.strays.behind
     strain = b.evidence.strain - a.evidence.strain

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from partpose.services.geometry.poses import invert
@@ -29,6 +30,12 @@ class Sight:
     def depths(self) -> np.ndarray:
         """Of the left image's edge points; NaN where unknown."""
         return np.where(self.primitives.measured, self.primitives.points[:, 2], np.float32(np.nan))
+
+    @cached_property
+    def greys(self) -> tuple[np.ndarray, np.ndarray]:
+        """Both images, with their grain smoothed."""
+        left, right = (cv2.GaussianBlur(image.grey, (3, 3), 0) for image in self.images)
+        return left, right
 
     @cached_property
     def bare(self) -> Cover:

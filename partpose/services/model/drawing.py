@@ -1,17 +1,14 @@
-"""A part drawn over a scan, and the data that it claims there."""
+"""A part drawn into a window of an image."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from partpose.services.depth.scan import Scan, tolerance
 from partpose.services.geometry.camera import Lens
+from partpose.services.geometry.mesh import Mesh
 from partpose.services.geometry.render import rasterise
 from partpose.services.geometry.solver import dot, rotate
 from partpose.services.jit import kernel
-from partpose.services.recognise.channel import NOBODY
-
-CLAIM = 3.0  # tolerances: data this near a believed part is its own
 
 
 class Shape(NamedTuple):
@@ -22,10 +19,12 @@ class Shape(NamedTuple):
     normals: np.ndarray
     diameter: float
 
+    @classmethod
+    def of(cls, mesh: Mesh, diameter: float) -> "Shape":
+        return cls(mesh.vertices, mesh.faces, mesh.normals, diameter)
+
 
 class Drawing(NamedTuple):
-    """A part drawn into a window of an image."""
-
     left: int
     top: int
     depth: np.ndarray  # (h, w) float32, infinite off the part
@@ -70,17 +69,3 @@ def draw(shape: Shape, T: np.ndarray, lens: Lens, bounds: tuple[int, int, int, i
         for u in range(size[1]):
             facing[v, u] = cosines[np.uint32(drawn[v, u])]
     return Drawing(left, top, depth, facing)
-
-
-@kernel
-def claim(scan: Scan, shape: Shape, T: np.ndarray, number: int) -> None:
-    """Give a part the cells where it is the nearest believed thing, and the data is its own or missing."""
-    (height, width), near = scan.cells.shape, CLAIM * tolerance(scan, shape.diameter, T[2, 3])
-    drawing = draw(shape, T, scan.cell_lens, window(shape, T, scan.cell_lens, height, width, 0))
-    for y in range(drawing.depth.shape[0]):
-        for x in range(drawing.depth.shape[1]):
-            v, u, z = y + drawing.top, x + drawing.left, drawing.depth[y, x]
-            if z == np.inf or (scan.owners[v, u] != NOBODY and scan.front[v, u] < z + near):
-                continue
-            if scan.cells[v, u] == 0 or abs(scan.cells[v, u] - z) * max(drawing.facing[y, x], 0.3) < near:
-                scan.owners[v, u], scan.front[v, u] = number, z
