@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -98,13 +99,14 @@ def family_stock(makers: Sequence[Maker], count: int, first: int, rng: np.random
     designs = {}
     for index in range(count):
         turn, sibling = first + index - (index + 1) // 4, index % 4 == 3
-        seed = turn * len(FAMILIES) + list(FAMILIES).index(makers[turn % len(makers)])
-        designs[str(index + 1)] = part = family_member(seed, SIBLING if sibling else 1)
+        maker = makers[turn % len(makers)]
+        member = partial(family_member, turn * len(FAMILIES) + [*FAMILIES, *makers].index(maker), maker=maker)
+        designs[str(index + 1)] = part = member(SIBLING if sibling else 1)
         if not sibling:
-            designs[f"{index + 1} shorter"] = family_member(seed, 1 / rng.uniform(*STRETCHES))
+            designs[f"{index + 1} shorter"] = member(1 / rng.uniform(*STRETCHES))
             designs[f"{index + 1} smaller"] = part.scaled(rng.uniform(0.75, 0.88))
         if index % 4 != 2:
-            designs[f"{index + 1} longer"] = family_member(seed, (SIBLING if sibling else 1) * rng.uniform(*STRETCHES))
+            designs[f"{index + 1} longer"] = member((SIBLING if sibling else 1) * rng.uniform(*STRETCHES))
     return Stock(designs, rng)
 
 

@@ -62,6 +62,8 @@ SIMULATED = {  # the arguments of `benchmarks.fresh`, and the ways in which the 
     "speckle6": (f"--kind families --sensor speckle --seed 42 {PACKED}", "depth,picture"),
     "clean1": ("--kind families --sensor clean --seed 8", "depth,stereo"),
     "clean2": ("--kind families --sensor clean --seed 41 --noise 2", "picture"),
+    "awkward1": ("--kind awkward --sensor clean --seed 51", "depth,picture"),
+    "awkward2": ("--kind awkward --sensor clean --seed 52 --noise 1.5", "depth"),
     "basic1": ("--seed 3", "depth,stereo"),
     "basic3": ("--seed 46 --noise 2", "depth"),
     "near1": ("--kind near --parts 10 --sensor fringe --seed 21 --frames 6 20", "depth"),

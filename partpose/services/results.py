@@ -10,7 +10,7 @@ import numpy as np
 from partpose.services.geometry.box import Box
 from partpose.services.observations import FurtherView
 
-ACCEPT_SCORE = 0.9  # a pose this likely to be right, and not ambiguous, is safe to move a robot to
+ACCEPT_SCORE = 0.95  # a pose this likely to be right, and not ambiguous, is safe to move a robot to
 LIST_SCORE = 0.5  # listed by default: more likely right than wrong
 
 Outcome = Literal["found", "no_match", "empty", "no_data", "timed_out"]

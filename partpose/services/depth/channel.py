@@ -37,11 +37,13 @@ WIDE = Schedule(8, 4, 96, 48, 0.06, 0.008, -np.inf)
 CLOSE = Schedule(4, 4, 160, 64, 0.012, 0.0)
 FINE = Schedule(3, 3, 640, 160, 0.003, 0.0)
 FLAT = 0.12  # a normal spread below this is mostly one plane
+SIMILAR = "One patch of it misfits far more than the rest, as on a similar part with another hole or boss."
+CONSPICUOUS = 0.55  # that cue, from which a pose is never accepted: few sets hold such parts for the judge to learn from
 FAULTS = {  # what is said of a cue, and how much of it is still usual for a right pose
     "sunk": ("It would be sunk into the table or a wall.", 0.3),
     "seen_through": ("The sensor saw through {:.0%} of its surface.", 0.04),
     "missing_patch": ("A piece of it is missing in the scan, as it would be on a similar part.", 0.3),
-    "conspicuous_patch": ("One patch misfits far more than the rest, as on a part with another hole or boss.", 0.4),
+    "conspicuous_patch": (SIMILAR, CONSPICUOUS),
     "outline_runs_on": ("The scanned surface goes on where the part would end.", 0.08),
     "near_misses": ("The scanned surface has another shape.", 0.15),
     "on_background": ("It would lie in the table or a wall.", 0.2),
@@ -126,9 +128,9 @@ class Scans:
         if cues[worst] > FAULTS[worst][1] / 2:
             fault = FAULTS[worst][0].format(cues[worst])
         cover = cues["hidden"] + cues["covered"] + cues["outside"]
-        doubt, visible = COVERED if 1 - cover < LEAST_EXPOSED else None, max(1 - cover - cues["unmeasured"], 0.0)
+        doubt = COVERED if 1 - cover < LEAST_EXPOSED else SIMILAR if cues["conspicuous_patch"] > CONSPICUOUS else None
         told = {name: value for name, value in cues.items() if value and name not in ODDS}
-        return Account(told, visible, cover, fault, doubt)
+        return Account(told, max(1 - cover - cues["unmeasured"], 0.0), cover, fault, doubt)
 
     def vacancy(self, found: Candidate, T_start: np.ndarray) -> float:
         states = [look_closely(v.scan, found.model.shape_in(v.scan), T, NOBODY).states for v, T in self._seen(T_start)]

@@ -24,7 +24,6 @@ SIZES = {  # what speaks for one of two poses. Areas and lengths enter by their 
 SIDE = SIZES | ODDS
 CONDITIONS = "coarseness", "noisiness", "picture", "unmeasured", "close_match", "seen_through"  # how good the data is
 LEAD = SIDE | {f"rival_{name}": -sign for name, sign in SIDE.items()} | dict.fromkeys(CONDITIONS, 0)
-_CONDITIONS = [list(evidence.CUES).index(name) for name in CONDITIONS]
 CLOSEUP = {
     "alpha": 1,
     "beta": 1,
@@ -42,6 +41,7 @@ CLOSEUP = {
 SMALLEST_PATCH, CONSPICUOUS = 1.0, 3.0  # in tolerances squared, and times the misfit elsewhere
 PATCH_SHARE = 0.001  # of the matched area
 RAISED = 1 / 3  # such a patch counts for less, as it may be where a neighbour touches
+_CONDITIONS = [list(evidence.CUES).index(name) for name in CONDITIONS]
 VERDICT = ODDS | CLOSEUP | {"conspicuous_patch": -1} | evidence.CUES
 AREAS = [index for index, name in enumerate(CLOSEUP) if name.endswith(("area", "patch", "elsewhere"))]
 

@@ -30,6 +30,8 @@ FEWEST_PIXELS = 12.0  # across a part: it cannot be recognised from fewer
 LARGEST = 2.5  # times the distance to the scene: a larger part would reach past the sensor
 SLENDER = 8.0  # a part that is longer than so many of its widths needs as fine a grid as one of that length
 BENT_PX = 2.5  # how far the floor or wall of a real bin strays from its plane
+# A pose with so much promise has at least this prospect, as the part may be unlike any that the judge has met.
+PLAIN_PROMISE, PLAIN_PROSPECT, PLAIN_SLOPE = 0.55, -2.0, 20.0
 ABSURD = 12.0  # a part that misses either limit by this factor was uploaded in the wrong units
 
 
@@ -58,8 +60,9 @@ class View:
 
     def prospect(self, batch: Proposals, rough: bool) -> np.ndarray:
         """(N,) the log odds that a fit from each pose will give a likely part."""
-        cues, judge = self.glance(batch, rough)[1], judge_for("scans")
-        return (judge.rough if rough else judge.aligned).unless_blank(cues)
+        (promises, cues), judge = self.glance(batch, rough), judge_for("scans")
+        learned = (judge.rough if rough else judge.aligned).unless_blank(cues)
+        return np.maximum(learned, np.minimum(PLAIN_SLOPE * (promises - PLAIN_PROMISE), 0) + PLAIN_PROSPECT)
 
     def refine(self, batch: Proposals, schedule: Schedule) -> np.ndarray:
         return refine(columns(), self.scan, self.gradient, batch.model.template, batch.poses, batch.owns, schedule)

@@ -16,7 +16,8 @@ from partpose.services.recognise.eye import LIMITS
 from partpose.services.results import Outcome
 
 NOBODY = 0
-ODDS = dict.fromkeys(["presence", *(f"within_{limit:g}" for limit in LIMITS)], 1)  # the eye's answers, as cues
+ANSWERS = "presence", *(f"within_{limit:g}" for limit in LIMITS)  # the eye's
+ODDS = dict.fromkeys((*ANSWERS, "presence_by_cues"), 1)  # the judge's earlier answers, as cues of its later ones
 LEAST_EXPOSED = 0.4  # of a part: with less, what is hidden may make it any part in any pose
 COVERED = "Most of it is hidden or out of view."
 
@@ -82,8 +83,8 @@ def logarithm(sizes: np.ndarray) -> np.ndarray:
 
 
 def odds_cues(candidates: Sequence[Candidate]) -> np.ndarray:
-    """(N, K) each one's log odds of presence, and of exactness."""
-    return expit(np.array([(candidate.log_odds, *candidate.exactness) for candidate in candidates]) / 4) ** 2
+    """(N, ODDS)."""
+    return expit(np.array([(c.log_odds, *c.exactness, c.log_odds - c.correction) for c in candidates]) / 4) ** 2
 
 
 def lead_cues(sides: np.ndarray, candidates: Sequence[Candidate], conditions: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from partpose.services.jit import parallel, thread_count
-from partpose.services.recognise.channel import ODDS, Candidate, Channel, Evidence, Proposals
+from partpose.services.recognise.channel import ANSWERS, Candidate, Channel, Evidence, Proposals
 from partpose.services.recognise.eye import eye_for
 from partpose.services.recognise.judge import judge_for
 
@@ -63,7 +63,7 @@ def examine(channel: Channel, batches: Sequence[Proposals], source: str, finely:
 
 def look(channel: Channel, poses: Proposals, found: Sequence[Evidence], odds: np.ndarray) -> np.ndarray:
     """The eye's answers about the fitted poses that stand a chance. The rest keep the (N,) odds that their cues give."""
-    answers, eye = odds[:, None].repeat(len(ODDS), axis=1), eye_for(channel.kind)
+    answers, eye = odds[:, None].repeat(len(ANSWERS), axis=1), eye_for(channel.kind)
     rows = np.flatnonzero((odds > channel.worth_sketching) & [each.shared < MOSTLY_SHARED for each in found])
     for first in range(0, len(rows), SKETCHES):
         some = rows[first : first + SKETCHES]

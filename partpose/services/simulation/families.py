@@ -188,6 +188,25 @@ def household(between: Between, stretch: float) -> Solids:
     return solid.scale((stretch, 1, 1))
 
 
+def wire(between: Between, stretch: float) -> Solids:
+    return rod(between(2.5, 8), between(110, 190) * stretch)
+
+
+def grille(between: Between, stretch: float) -> Solids:
+    """A thin panel, full of small holes, with a low lip."""
+    length, width, sheet, pitch = between(70, 130) * stretch, between(50, 90), between(0.8, 3), between(6, 11)
+    holes = [(x, y) for x in np.arange(10, length - 5, pitch) for y in np.arange(7, width - 5, pitch)]
+    pierced = CrossSection.square((length, width)) - CrossSection([ring(8, pitch / 4) + hole for hole in holes])
+    return pierced.extrude(sheet) + block((sheet, width * between(0.5, 1), sheet + between(2, 6)))
+
+
+def gear(between: Between, stretch: float) -> Solids:
+    radius, teeth, bore = between(22, 38) * stretch, int(between(14, 60)), between(12, 20)
+    toothed = ring(4 * teeth, radius) * np.tile([1, 1 + 2.5 / teeth, 1 + 2.5 / teeth, 1], teeth)[:, None]
+    key = between(3, 6)
+    return drilled(prism(toothed, between(6, 14)), bore, [(0, 0)]) - block((bore / 2 + key / 2, key, 20), (0, -key / 2, -1))
+
+
 FAMILIES: dict[Maker, tuple[str, ...]] = {
     bolt: ("plated", "turned", "black"),
     bracket: ("plated", "blasted", "turned"),
@@ -203,13 +222,14 @@ FAMILIES: dict[Maker, tuple[str, ...]] = {
     tee: ("plastic", "forged", "turned"),
     motor: ("plated", "turned"),
 }
+AWKWARD = wire, grille, gear  # whose deciding features are small beside their size
 TURNED = pin, bolt, shaft, pin, pulley, washer, motor  # pins twice: of all parts, a scanner sees the least of them
 
 
-def family_member(seed: int, stretch: float = 1.0) -> Design:
-    """The families in turn, with every length and the finish drawn afresh. `stretch` gives a sibling."""
-    rng, maker = np.random.default_rng([seed, 4]), list(FAMILIES)[seed % len(FAMILIES)]
-    finish = FINISHES[rng.choice(FAMILIES[maker])].varied(rng, 0.15)
+def family_member(seed: int, stretch: float = 1.0, maker: Maker | None = None) -> Design:
+    """The families in turn, or this one, with lengths and finish drawn afresh. `stretch` gives a sibling."""
+    rng, maker = np.random.default_rng([seed, 4]), maker or list(FAMILIES)[seed % len(FAMILIES)]
+    finish = FINISHES[rng.choice(FAMILIES.get(maker, ("plated", "blasted")))].varied(rng, 0.15)
     solids = maker(rng.uniform, stretch)
     cad, made = (to_mesh(solid) for solid in (solids if isinstance(solids, tuple) else (solids, solids)))
     return Design(cad, made, finish, [ABOUT_Z] if maker is bolt else None)
