@@ -77,7 +77,7 @@ SHOWN = "precision", "recall", "wrong_picks", "pickable"
 
 def signs(channel: type[Scans] | type[Pair]) -> dict[str, list[int]]:
     presence, lead, verdict = (list(cues.values()) for cues in channel.cues)
-    glances = dict.fromkeys(("rough", "aligned"), list(glance.CUES.values())) if channel is Scans else {}
+    glances = {name: list(glance.CUES.values()) for name in ("rough", "aligned")} if channel is Scans else {}
     error = [*(-sign for sign in verdict), 1]
     return {"presence": presence, "lead": lead, "verdict": [*verdict, 0], "error": error} | glances
 

@@ -83,7 +83,10 @@ class Recorder:
         for instance in truth.known:
             if instance.visible > LEAST_VISIBLE and (model := models.get(str(instance.part))):
                 T = invert(channel.T_data_channel) @ self.trained.centred(instance.part, instance.poses[0])
-                shifts, spins = rng.normal(0, NUDGE[0] * model.diameter, (count, 3)), rng.normal(0, NUDGE[1], (count, 3))
+                shifts, spins = (
+                    rng.normal(0, NUDGE[0] * model.diameter, (count, 3)),
+                    rng.normal(0, NUDGE[1], (count, 3)),
+                )
                 near = [pose(translation=a) @ turn(b, T[:3, 3]) @ T for a, b in zip(shifts, spins, strict=True)]
                 batch = Proposals.of(model, np.array([*near, *rng.permutation(restarts_of(model, T))[:count]]))
                 channel.align(batch)

@@ -9,7 +9,14 @@ from scipy.special import expit
 from partpose.services.recognise.judge import Network, presence_of
 
 HIDDEN = {"presence": 24, "lead": 12, "verdict": 12, "error": 6, "rough": 15, "aligned": 15}
-DECAY = {"presence": 2e-5, "lead": 1e-5, "verdict": 5e-4, "error": 1e-4, "rough": 1e-5, "aligned": 1e-5}  # of the weights, on inputs of unit spread
+DECAY = {
+    "presence": 2e-5,
+    "lead": 1e-5,
+    "verdict": 5e-4,
+    "error": 1e-4,
+    "rough": 1e-5,
+    "aligned": 1e-5,
+}  # of the weights, on inputs of unit spread
 PRIOR = 0.5  # and at least this much over the number of examples, but for a lead, whose few cues all matter
 QUANTILE = 0.95
 MOST_ROWS = 6000  # of one set

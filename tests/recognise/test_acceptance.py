@@ -89,6 +89,12 @@ def test_long_rods_are_found(diameter, length):
     assert len(found) == 3 and max(errors) < 2
 
 
+def test_a_wide_thin_panel_is_found():
+    mesh = to_mesh(drilled(block((240, 190, 2)), 30, [(60, 50)]))
+    trained, item = learn("panel", mesh), laid("panel", mesh)
+    assert error(trained, only(find(look([item], camera=WIDE), trained)).T_camera_part, ABOVE @ item.T_world_part) < 1
+
+
 def test_foil_never_leaves_a_table_empty():
     foil = to_mesh(block((60, 40, 0.1)))
     findings = find(look([laid("foil", foil)]), learn("foil", foil))
@@ -131,9 +137,26 @@ def test_an_object_that_no_model_explains_is_listed():
     assert find(look(items[:1]), "bracket").unexplained == []
 
 
-@pytest.mark.parametrize("factor", [10, 25.4])
-def test_a_scene_that_is_off_by_a_unit_says_so(factor):
+@pytest.mark.parametrize(("factor", "text"), [(10, "10 times larger"), (25.4, "25.4 times larger")])
+def test_a_scene_that_is_off_by_a_unit_says_so(factor, text):
     mesh, camera = laid("bracket").mesh, Camera.centred(800, 600, 4000.0)
     data = look([laid("bracket")], camera=camera)
     findings = find(DepthImage(data.depth * np.float32(factor), camera), learn("bracket", mesh))
-    assert findings.outcome != "found" and f"{factor:g} times larger" in " ".join(findings.hints)
+    assert findings.outcome != "found" and text in " ".join(findings.hints)
+
+
+def test_a_scene_that_is_ten_times_too_small_says_so():
+    data = look([laid("bracket")], camera=WIDE)
+    findings = find(DepthImage(data.depth / 10, data.camera), "bracket")
+    assert findings.outcome != "found" and "10 times smaller" in " ".join(findings.hints)
+
+
+def test_a_search_stops_once_it_has_enough_and_goes_on_if_it_has_not():
+    data = look([laid("bracket", at=(x, y), spin=x + y) for x in (-130, 0, 130) for y in (-70, 70)], camera=WIDE)
+    offers = []
+    early, late = find(data, "bracket", enough=lambda _: True), find(data, "bracket", enough=offers.append)
+    assert (early.complete, len(accepted(early)), early.unexplained) == (False, 3, [])
+    assert (late.complete, len(accepted(late)), [len(each.detections) for each in offers]) == (True, 6, [3])
+    assert all(
+        any(np.allclose(a.T_camera_part, b.T_camera_part, atol=0.2) for b in late.detections) for a in early.detections
+    )

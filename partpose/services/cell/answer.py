@@ -75,7 +75,7 @@ def answer(
 
 
 def fills_the_cap(told: Answer, cell: Cell) -> bool:
-    """Whether it holds as many picks as were asked for, all of parts that lie open, so that more search is of no use."""
+    """Whether it holds as many picks as were asked for, all of parts that lie open, so that the search may stop."""
     picked = [told.detections[pick["detection"]] for pick in told.picks]
     if told.outcome == "found" and not picked:  # the parts have no grasps
         picked = [found for found in told.detections if found.accepted]

@@ -6,8 +6,8 @@ from functools import reduce
 import numpy as np
 
 from partpose.services.depth import evidence, inspection, surface
-from partpose.services.depth.closeup import THROUGH, UNMEASURED, look_closely
 from partpose.services.depth.claims import claim
+from partpose.services.depth.closeup import THROUGH, UNMEASURED, look_closely
 from partpose.services.depth.emptiness import outcome_without_parts
 from partpose.services.depth.flat_search import FlatSearch
 from partpose.services.depth.model import RangeModel
@@ -38,7 +38,9 @@ CLOSE = Schedule(4, 4, 160, 64, 0.012, 0.0)
 FINE = Schedule(3, 3, 640, 160, 0.003, 0.0)
 FLAT = 0.12  # a normal spread below this is mostly one plane
 SIMILAR = "One patch of it misfits far more than the rest, as on a similar part with another hole or boss."
-CONSPICUOUS = 0.55  # that cue, from which a pose is never accepted: few sets hold such parts for the judge to learn from
+CONSPICUOUS = (
+    0.55  # that cue, from which a pose is never accepted: few sets hold such parts for the judge to learn from
+)
 FAULTS = {  # what is said of a cue, and how much of it is still usual for a right pose
     "sunk": ("It would be sunk into the table or a wall.", 0.3),
     "seen_through": ("The sensor saw through {:.0%} of its surface.", 0.04),

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partpose.services.model.drawing import Drawing, Shape, draw, window
 from partpose.services.depth.scan import BACKGROUND, Scan, cell_at, tolerance
 from partpose.services.geometry.camera import Lens
 from partpose.services.jit import inner, kernel
+from partpose.services.model.drawing import Drawing, Shape, draw, window
 from partpose.services.model.template import FACING
 from partpose.services.recognise.channel import NOBODY
 

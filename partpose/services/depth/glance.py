@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from partpose.services.depth.noise import noise_at
-from partpose.services.depth.outline import MISSING, NO_EDGE, RIM, SEAM, STEP, find_outline, outline_promise
+from partpose.services.depth.outline import MISSING, NO_EDGE, RIM, SEAM, STEP, find_outline, least_step, outline_promise
 from partpose.services.depth.scan import Scan, tolerance
 from partpose.services.depth.surface import LONG_PLANE, OURS, SCENERY, THEIRS, pair, surface_promise
 from partpose.services.geometry.views import nearest_view
@@ -48,6 +48,7 @@ def glance_at(
     poses: np.ndarray,
     owns: np.ndarray,
     glance: Glance,
+    thickness: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """(N,) promises: about the share of the part that bears each pose out, less what speaks against it.
 
@@ -64,7 +65,7 @@ def glance_at(
             continue
         _surface_cues(s, count, close + slack, diameter, found)
         rows = template.outline[view, : min(glance.edge_points, template.outline_counts[view])]
-        find_outline(s, scan, rows, T, own, diameter, close + slack, 2 * close + slack)
+        find_outline(s, scan, rows, T, own, diameter, least_step(close, close + slack, thickness), 2 * close + slack)
         promises[index] += OUTLINE_SHARE * outline_promise(s, len(rows))
         _outline_cues(s, len(rows), close + slack, found[OUTLINE:])
         if len(gradient) and promises[index] > 0:

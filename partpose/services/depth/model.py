@@ -7,7 +7,6 @@ from typing import Any
 import cv2
 import numpy as np
 
-from partpose.services.model.drawing import Shape
 from partpose.services.depth.faces import find_faces
 from partpose.services.depth.priors import Priors, describe_priors, learn_priors
 from partpose.services.depth.regions import Patches
@@ -21,6 +20,7 @@ from partpose.services.geometry.simplify import lighter
 from partpose.services.geometry.thinning import spread, thin
 from partpose.services.geometry.views import view_directions, view_lookup, view_pose
 from partpose.services.matching.voting import EDGE, SURFACE, Samples, Table, build_table
+from partpose.services.model.drawing import Shape
 from partpose.services.model.known import Known
 from partpose.services.model.mirrors import find_mirrors
 from partpose.services.model.solids import Solid, make_solid

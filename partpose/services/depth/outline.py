@@ -28,6 +28,13 @@ WALK = 10  # pixels read across the outline: four inside it, and six outside
 INSIDE = 4
 GOLDEN = 0.618034  # staggers the walks, so that their mean is finer than their stride
 RIM_WEIGHT = 0.3  # of a step's: on a shiny part the data ends anywhere
+THIN_STEP = 0.75  # of a flat part's thickness
+
+
+@inner
+def least_step(close: float, loose: float, thickness: float) -> float:
+    """The drop that ends a surface. A rough pose needs a `loose` one, but a thin part stands no higher than it is."""
+    return min(loose, max(close, THIN_STEP * thickness))
 
 
 @kernel
@@ -38,7 +45,7 @@ def find_outline(
     count, stride = len(rows), min(max(1.0, reach * scan.lens[0] / max(T[2, 3], diameter / 2) / INSIDE), 1e4)
     place_edges(s, rows, T, diameter, scan.lens)
     locate(s, count, scan.depth.shape, scan.cells.shape, scan.stride, (WALK - INSIDE) * stride + 1)
-    _classify(s, count, scan, T, diameter, close, F(stride))
+    _classify(s, count, scan, scan.depth.ravel(), T, diameter, close, F(stride))
     for i in range(count):
         s.hit[i], s.state[i], s.residual[i] = 0, UNKNOWN, 0
     for k in range(1, WALK - 2):  # the best place where the surface ends, a speck of missing data being the worst
@@ -66,10 +73,17 @@ def find_outline(
 
 @inner
 def _classify(
-    s: Samples, count: int, scan: Scan, T: np.ndarray, diameter: float, close: float, stride: np.float32
+    s: Samples,
+    count: int,
+    scan: Scan,
+    depth: np.ndarray,
+    T: np.ndarray,
+    diameter: float,
+    close: float,
+    stride: np.float32,
 ) -> None:
     """Fill `taps` with what lies along each walk. On a limb, the surface inside is taken to face the camera."""
-    depth, (fx, fy, cx, cy), width = scan.depth.ravel(), scan.lens, np.int32(scan.depth.shape[1])
+    (fx, fy, cx, cy), width = scan.lens, np.int32(scan.depth.shape[1])
     turn(s.a, s.b, s.c, count, T, 1 / UNIT)
     tx, ty = F(T[0, 3]), F(T[1, 3])
     for i in range(count):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from partpose.services.depth.outline import add_outline, find_outline
+from partpose.services.depth.outline import add_outline, find_outline, least_step
 from partpose.services.depth.scan import Scan, tolerance
 from partpose.services.depth.surface import add_surface, pair, scatter, surface_promise
 from partpose.services.geometry.solver import take_step
@@ -45,6 +45,7 @@ def refine(
     poses: np.ndarray,
     owns: np.ndarray,
     schedule: Schedule,
+    thickness: float,
 ) -> np.ndarray:
     """Move (N, 4, 4) poses to the data, in place. Returns their last (N, 6, 7) systems, weighted by 1 / variance.
 
@@ -56,7 +57,7 @@ def refine(
         close, narrowest = tolerance(scan, stoutness(template), T[2, 3]), edge_width(scan, diameter, T[2, 3])
         pixel, start = (
             max(T[2, 3], 1e-3) / scan.lens[0],
-            max(min(schedule.start * diameter, girth(template)), close / 2),
+            max(min(schedule.start * diameter, girth(template), thickness), close / 2),
         )
         end = min(max(min(schedule.end * diameter, girth(template) / 4), NARROWEST * close), start)
         sigma, shrink, left = start, (end / start) ** (1 / max(schedule.rounds - 1, 1)), schedule.rounds
@@ -73,7 +74,9 @@ def refine(
 
             rows = template.outline[view, : min(schedule.edge_points, template.outline_counts[view])]
             loose, weight = max(sigma, 0.7 * close), OUTLINE_WEIGHT * (2 / close) ** 2
-            find_outline(s, scan, rows, T, own, diameter, max(close, 0.7 * sigma), 3 * loose)
+            find_outline(
+                s, scan, rows, T, own, diameter, least_step(close, max(close, 0.7 * sigma), thickness), 3 * loose
+            )
             inset = min(max(add_outline(s, len(rows), loose, weight, inset, work), -close), close)
 
             wider = 0.7 * max(sigma - close / 2, 0.0) / pixel

@@ -95,7 +95,10 @@ def _draw_data(
                 gap, normal = z - drawn[v, u], scan.normals[line, column]
                 facing = max(cell[FACES], FACING) + (0.5 - FACING) * (1 - cell[ON_PART])
                 cell[MEASURED], cell[GAP] = 1, squashed(gap * facing / close)
-                cell[WIDE_GAP], long = squashed(gap / (WIDE * diameter)), scan.spans[line, column] > LONG_PLANE * diameter
+                cell[WIDE_GAP], long = (
+                    squashed(gap / (WIDE * diameter)),
+                    scan.spans[line, column] > LONG_PLANE * diameter,
+                )
                 cell[SCENERY] = max(1.0 * (scan.labels[line, column] != FREE), 0.5 * long)
                 cell[ALONG], cell[ACROSS] = a * normal[0] + b * normal[1], a * normal[1] - b * normal[0]
             if len(levels):

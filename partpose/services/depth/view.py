@@ -55,8 +55,8 @@ class View:
         return sketch(columns(), self.scan, self.picture, model.template, model.outer_shape, poses, owns)
 
     def glance(self, batch: Proposals, rough: bool) -> tuple[np.ndarray, np.ndarray]:
-        model, poses, owns = batch
-        return glance_at(columns(), self.scan, self.gradient, model.template, poses, owns, ROUGH if rough else ALIGNED)
+        (model, poses, owns), glance = batch, ROUGH if rough else ALIGNED
+        return glance_at(columns(), self.scan, self.gradient, model.template, poses, owns, glance, model.box[1][0])
 
     def prospect(self, batch: Proposals, rough: bool) -> np.ndarray:
         """(N,) the log odds that a fit from each pose will give a likely part."""
@@ -65,7 +65,8 @@ class View:
         return np.maximum(learned, np.minimum(PLAIN_SLOPE * (promises - PLAIN_PROMISE), 0) + PLAIN_PROSPECT)
 
     def refine(self, batch: Proposals, schedule: Schedule) -> np.ndarray:
-        return refine(columns(), self.scan, self.gradient, batch.model.template, batch.poses, batch.owns, schedule)
+        model, poses, owns = batch
+        return refine(columns(), self.scan, self.gradient, model.template, poses, owns, schedule, model.box[1][0])
 
     def gather(self, batch: Proposals) -> tuple[np.ndarray, np.ndarray]:
         return gather(columns(), self.scan, self.gradient, self.walls, batch.model.template, batch.poses, batch.owns)

@@ -84,6 +84,7 @@ class Ballot:
                 _rows(self.samples, wave),
                 _rows(self.samples, np.flatnonzero(free)),
                 np.zeros_like(wave),
+                LEAST_PROSPECT - progress.leniency(),
             )
 
         self.passes += 1
@@ -141,12 +142,14 @@ def vote_instead(view: View, believed: Mapping[int, Candidate]) -> list[Proposal
                 points = samples.points[mine[: len(mine) // 2 + 1]]  # those on smooth surfaces come first
                 references.append(mine[np.argmin(np.sum((points - samples.points[mine].mean(axis=0)) ** 2, axis=1))])
         if references:
-            proposals += cast_votes(view, group, _rows(samples, np.array(references)), samples, owners[references])
+            proposals += cast_votes(
+                view, group, _rows(samples, np.array(references)), samples, owners[references], LEAST_PROSPECT
+            )
     return proposals
 
 
 def cast_votes(
-    view: View, models: Sequence[RangeModel], references: Samples, partners: Samples, owns: np.ndarray
+    view: View, models: Sequence[RangeModel], references: Samples, partners: Samples, owns: np.ndarray, least: float
 ) -> list[Proposals]:
     """A few poses for each reference, over all the models. A glance ranks the peaks far better than their votes do."""
     peaks = int(np.clip(PEAKS_PER_REFERENCE // len(models), *PEAKS_PER_MODEL))
@@ -155,17 +158,17 @@ def cast_votes(
     def count(chunk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         pairs, own = find_pairs(_rows(references, chunk), partners, reach), owns[chunk].repeat(peaks)
         poses = [vote(model.table, pairs, peaks)[0] for model in models]
-        promises = [
+        prospects = [
             view.prospect(Proposals(model, voted.reshape(-1, 4, 4), own), rough=True)
             for model, voted in zip(models, poses, strict=True)
         ]
-        return np.stack(poses, axis=1), np.reshape(promises, (len(models), -1, peaks)).swapaxes(0, 1)
+        return np.stack(poses, axis=1), np.reshape(prospects, (len(models), -1, peaks)).swapaxes(0, 1)
 
     chunks = np.array_split(np.arange(len(owns)), thread_count())
-    poses, promises = map(np.concatenate, zip(*parallel(count, chunks), strict=True))
-    promises[poses[..., 3, 3] == 0] = -np.inf
-    ranks = np.argsort(np.argsort(-promises.reshape(len(owns), -1), axis=1, kind="stable"), axis=1)
-    kept = (promises > LEAST_PROSPECT) & (ranks.reshape(promises.shape) < POSES_PER_REFERENCE)
+    poses, prospects = map(np.concatenate, zip(*parallel(count, chunks), strict=True))
+    prospects[poses[..., 3, 3] == 0] = -np.inf
+    ranks = np.argsort(np.argsort(-prospects.reshape(len(owns), -1), axis=1, kind="stable"), axis=1)
+    kept = (prospects > least) & (ranks.reshape(prospects.shape) < POSES_PER_REFERENCE)
     return [
         Proposals(models[m], poses[:, m][kept[:, m]], owns[np.nonzero(kept[:, m])[0]])
         for m in np.flatnonzero(kept.any(axis=(0, 2))).tolist()

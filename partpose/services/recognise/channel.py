@@ -110,6 +110,9 @@ class Progress(Protocol):
     sure: list[Candidate]
     counted: bool  # it was told how many parts there are
 
+    def leniency(self) -> float:
+        """The log odds by which a pose may fall short of the usual prospect, while the search has cost little."""
+
     def wanted(self) -> list[Any]:
         """The models whose counts are not yet met."""
 

@@ -20,6 +20,7 @@ SURE = 2.0  # log odds
 LIKELY = -1.0
 PLAUSIBLE = -4.0  # log odds from which a restart may lead to the part
 WORTH_A_LOOK, WORTH_A_RESTART = -3.0, -5.0  # prospects
+LENIENCY, FREE_LOOKS = 3.0, 16  # so that a sparse scene of unusual parts is searched well
 LOOKS = 3  # at one place, in one wave
 PLACE = 0.25  # of the diameter: poses whose centres lie nearer are looked at in turn, as one may explain the other away
 CLOSE_BEHIND = 2.0  # the best prospect at a place
@@ -40,6 +41,9 @@ class Pool:
     def wanted(self) -> list[Any]:
         counts, found = self.search.counts, Counter(candidate.model for candidate in self.sure)
         return [model for model in self.channel.models if counts is None or found[model] < counts[model.name]]
+
+    def leniency(self) -> float:
+        return LENIENCY * (self.channel.stats["verifications"] < FREE_LOOKS)
 
     def weigh(self, source: str, proposals: Sequence[Proposals]) -> None:
         """Examine the most promising proposals, and then the restarts of those that turn out plausible but not sure."""
@@ -79,7 +83,7 @@ class Pool:
 
     def _untried(self, batch: Proposals, prospects: np.ndarray) -> np.ndarray:
         """The rows worth a look, best first, at which no pose was examined before."""
-        rows = np.argsort(-prospects, kind="stable")[: np.count_nonzero(prospects > WORTH_A_LOOK)]
+        rows = np.argsort(-prospects, kind="stable")[: np.count_nonzero(prospects > WORTH_A_LOOK - self.leniency())]
         tried = self._tried.setdefault(batch.model, batch.poses[:0])
         return rows[distinct(batch.model.probes, batch.poses[rows], tried, SAME_PLACE * batch.model.diameter)]
 

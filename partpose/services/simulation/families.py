@@ -204,7 +204,9 @@ def gear(between: Between, stretch: float) -> Solids:
     radius, teeth, bore = between(22, 38) * stretch, int(between(14, 60)), between(12, 20)
     toothed = ring(4 * teeth, radius) * np.tile([1, 1 + 2.5 / teeth, 1 + 2.5 / teeth, 1], teeth)[:, None]
     key = between(3, 6)
-    return drilled(prism(toothed, between(6, 14)), bore, [(0, 0)]) - block((bore / 2 + key / 2, key, 20), (0, -key / 2, -1))
+    return drilled(prism(toothed, between(6, 14)), bore, [(0, 0)]) - block(
+        (bore / 2 + key / 2, key, 20), (0, -key / 2, -1)
+    )
 
 
 FAMILIES: dict[Maker, tuple[str, ...]] = {

@@ -142,7 +142,9 @@ class Pair:
 
     def sketch(self, proposals: Proposals, found: Sequence[Evidence]) -> list[tuple[np.ndarray, np.ndarray]]:
         placed = zip(found, proposals.owns.tolist(), strict=True)
-        return [(np.array([sketch(each.detail, self.sight, self.cover, own) for each, own in placed]), np.ones(len(found)))]
+        return [
+            (np.array([sketch(each.detail, self.sight, self.cover, own) for each, own in placed]), np.ones(len(found)))
+        ]
 
     def recalibrate(self, believed: Sequence[Candidate]) -> list[np.ndarray]:
         self.believed_before, drifted = believed, allow_for_drift(believed, self.sight)

@@ -64,7 +64,10 @@ def _draw_images(
                 (x, y), cell = ray_of(frame, u, v), maps[v, u]
                 column, line = _pixel(eye, x * drawn[v, u], y * drawn[v, u], drawn[v, u])
                 if line >= 0:
-                    grey, owner = greys[side][line, column] + 1.0, cover.owners[side, line // CELL_PX, column // CELL_PX]
+                    grey, owner = (
+                        greys[side][line, column] + 1.0,
+                        cover.owners[side, line // CELL_PX, column // CELL_PX],
+                    )
                     cell[IN_VIEW] += 0.5
                     cell[TAKEN + side], cell[GREY + side] = owner != NOBODY and owner != own, grey
                     seen, total, squares = seen + 1, total + grey, squares + grey * grey
