@@ -38,8 +38,9 @@ from partpose.services.recognise import eye, judge
 from partpose.services.stereo import sketch as pair_sketch
 from partpose.services.stereo.channel import Pair
 
-REAL_WORTH = 3.0  # of a real set's examples, against a rendered one's
-EYE_STEPS = 20_000
+REAL_WORTH = defaultdict(lambda: 3.0, eye=1.5, error=6.0)  # of a real set's examples, against a rendered one's
+NEAR_WORTH = defaultdict(lambda: 1.0, eye=0.6, verdict=0.3)  # few cells hold as many look-alikes as the `near` sets
+EYE_STEPS = 28_000
 SIGNED = {Scans: scan_sketch.SIGNED, Pair: pair_sketch.SIGNED}
 LOOKING, DECIDING = ("rough", "aligned", "presence", "eye"), ("lead", "verdict", "error")
 PACKED = "--frames 8 3 2 2 2"
@@ -122,7 +123,7 @@ def fit(work: Path, real: set[str], names: tuple[str, ...], without: str = "") -
             sets[Pair if mode == "stereo" else Scans, network][name, mode].append(examples)
     for (channel, network), rounds in ((key, each) for key, each in sets.items() if key[1] in names):
         joined = [
-            (*map(np.concatenate, zip(*examples, strict=True)), REAL_WORTH if name in real else 1.0)
+            (*map(np.concatenate, zip(*examples, strict=True)), _worth(name, network, real))
             for (name, _), examples in rounds.items()
         ]
         if network == "eye":
@@ -134,6 +135,10 @@ def fit(work: Path, real: set[str], names: tuple[str, ...], without: str = "") -
             weights[channel.kind][network] = {field: values.round(4).tolist() for field, values in fitted.items()}
     judge.WEIGHTS.write_text(json.dumps(weights, separators=(",", ":")) + "\n")
     judge.judge_for.cache_clear()
+
+
+def _worth(name: str, network: str, real: set[str]) -> float:
+    return REAL_WORTH[network] if name in real else NEAR_WORTH[network] if name.startswith("near") else 1.0
 
 
 def left_out(runs: list[Trained], real: set[str], work: Path) -> None:

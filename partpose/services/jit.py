@@ -46,3 +46,10 @@ def parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     if threads == 1 or len(items) < 2:
         return [work(item) for item in items]
     return list(_pool(threads).map(work, items))
+
+
+def together(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+    """Both results, worked out side by side. If both fail, the first's error is raised."""
+    jobs: list[Callable[[], Any]] = [first, second]
+    one, other = parallel(lambda job: job(), jobs)
+    return one, other

@@ -20,6 +20,7 @@ from partpose.services.geometry.box import Box
 from partpose.services.geometry.poses import invert
 from partpose.services.image.picture import NO_PICTURE, Picture, is_painted, read_edges
 from partpose.services.image.registration import check_registration
+from partpose.services.jit import together
 from partpose.services.model.samples import columns
 from partpose.services.observations import Cloud, DepthImage, RangeData
 from partpose.services.recognise.channel import Proposals
@@ -83,16 +84,31 @@ def prepare(data: RangeData, T_first_data: np.ndarray, models: Sequence[RangeMod
         return None
     models, T_data_scan = _in_scale(image, models), T_first_data @ T_data_image
     scan = make_scan(image, min(min(m.diameter, SLENDER * m.box[1][1]) for m in models), search.noise_mm)
-    regions = segment(scan)
     roi = search.roi and replace(search.roi, T_camera_box=invert(T_data_scan) @ search.roi.T_camera_box)
-    walls = survey(scan, regions, max(model.diameter for model in models), roi)
+    (regions, planes, walls), picture = together(
+        lambda: _lay_of(scan, max(model.diameter for model in models), roi),
+        lambda: _picture_of(image, may_be_off=isinstance(data, DepthImage)),
+    )
+    return View(scan, picture, regions, planes, walls, roi, models, T_data_scan)
+
+
+def _lay_of(scan: Scan, largest_mm: float, roi: Box | None) -> tuple[Regions, np.ndarray, Walls]:
+    """A view's `regions`, `planes` and `walls`. Fills the scan's labels and spans, and the normals that it lacks."""
+    regions = segment(scan)
+    walls = survey(scan, regions, largest_mm, roi)
     planes = segment(scan, BENT_PX)
     np.take(np.append(planes.patches.sizes[:, 3], (0, 0)).astype(np.float32), planes.owners, out=scan.spans)
     fill_normals(scan)
-    picture = NO_PICTURE if image.picture is None else read_edges(image.picture, image.depth)
-    if isinstance(data, DepthImage) and image.picture is not None and not is_painted(image.picture, image.depth):
+    return regions, planes.owners, walls
+
+
+def _picture_of(image: DepthImage, may_be_off: bool) -> Picture:
+    if image.picture is None:
+        return NO_PICTURE
+    picture = read_edges(image.picture, image.depth)
+    if may_be_off and not is_painted(image.picture, image.depth):
         check_registration(picture.gradient, image.depth, image.camera.lens[0])
-    return View(scan, picture, regions, planes.owners, walls, roi, models, T_data_scan)
+    return picture
 
 
 def _has_surface(depth: np.ndarray) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from partpose.services.formats.points import Grid, Points, lies_on_grid
 from partpose.services.formats.tables import read_table
 from partpose.services.formats.viewpoints import Source, with_checked_viewpoint
 from partpose.services.geometry.camera import Camera, StereoRig
+from partpose.services.jit import together
 from partpose.services.observations import RangeData
 
 PICTURES = ("png", "tif", "tiff", "pgm", "jpg", "jpeg", "bmp")
@@ -50,17 +52,18 @@ def read_scan(
     """
     limits.check_file(filename, data)
     lens = camera.left if isinstance(camera, StereoRig) else camera
-    content = _content(data, filename, units, depth_scale, (lens.height, lens.width) if lens else (0, 0))
+    read = partial(_content, data, filename, units, depth_scale, (lens.height, lens.width) if lens else (0, 0))
+    content, raw = together(read, partial(read_picture, image[1], image[0])) if image else (read(), None)
     if pitch_mm is not None and not isinstance(content, Points):
         scale, _ = scale_of(content, filename, units, depth_scale)
         content, units = heights.on_axes(content, *heights.pitched_axes(content.shape, pitch_mm), scale), "mm"
     if isinstance(content, Points):
-        cloud = to_cloud(_with_image(content, filename, image) if image else content, filename, units, viewpoint)
+        content = _with_image(content, filename, raw, image[0]) if image and raw is not None else content
+        cloud = to_cloud(content, filename, units, viewpoint)
         source: Source = "request" if viewpoint is not None else "file" if cloud.viewpoint.any() else "default"
         return with_checked_viewpoint(cloud, filename, source)
     picture = None
-    if image:
-        raw = read_picture(image[1], image[0])
+    if image and raw is not None:
         _check_size(raw, image[0], content.shape[:2], filename)
         picture = to_picture(raw)
     return to_depth_image(content, filename, camera, units, depth_scale, picture)
@@ -105,14 +108,13 @@ def _from_matrix(matrix: np.ndarray, filename: str, depth_scale: float | None, h
     return matrix
 
 
-def _with_image(points: Points, filename: str, image: tuple[str, bytes]) -> Points:
-    raw = read_picture(image[1], image[0])
+def _with_image(points: Points, filename: str, raw: np.ndarray, name: str) -> Points:
     height, width = raw.shape[:2]
     if points.grid:
-        _check_size(raw, image[0], points.grid, filename)
+        _check_size(raw, name, points.grid, filename)
     elif not lies_on_grid(points.xyz, (height, width)):
         raise InputError(
-            f"The image {image[0]!r} cannot be registered to {filename!r}, an unordered cloud: its {len(points.xyz):,} "
+            f"The image {name!r} cannot be registered to {filename!r}, an unordered cloud: its {len(points.xyz):,} "
             f"points are not the {width}x{height} pixels, row by row. Send an organised cloud or a depth image of the "
             "same size, or no `image`."
         )

@@ -1,4 +1,4 @@
-"""From cues to log odds: small networks, fitted by `benchmarks.judge`.
+"""From cues to log odds: small networks, fitted by `benchmarks.judge`. `eye` has the one that looks at maps.
 
 Their weights are bound in sign, so that more support never lowers an answer and more contradiction never raises it,
 and each cue is held to the range that the fit saw.
@@ -71,7 +71,7 @@ class Judge(NamedTuple):
     lead: Network  # of two explanations of the same data, is it the first?
     verdict: Network  # what a closer look adds to that: is it this pose, or one of the rivals that are left?
     error: Network  # the logarithm of the error, in diameters, that 19 in 20 such poses stay within
-    rough: Network = NONE  # from a glance at a rough pose: will a fit make a likely part of it?
+    rough: Network = NONE  # for scans, from a glance at a rough pose: will a fit make a likely part of it?
     aligned: Network = NONE  # and at an aligned one
 
     def score(self, cues: np.ndarray) -> float:
