@@ -1,4 +1,4 @@
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 # Open3D's system libraries; its Arm build also needs libgfortran5. Pillow needs FriBiDi for right-to-left names.
 # Debian keeps only the latest version of each, so they cannot be pinned.

@@ -1,5 +1,6 @@
-# Needs Python 3.11 to 3.14, and make. All else goes into .venv, at the versions in locks/.
-PYTHON ?= python3
+# Needs make, and the Python that .python-version names. All else goes into .venv, at the versions in locks/.
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 SOURCES := $(shell find partpose/services -name '*.py')
 
@@ -29,22 +30,22 @@ lint: .venv/dev.done
 	$(BIN)/lint-imports
 
 # Needs uv. The locks hold for every platform, and name no package index.
-LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command 'make lock' pyproject.toml
+LOCK := uv pip compile --quiet --universal --upgrade --python-version $(VERSION) --no-annotate --custom-compile-command 'make lock' pyproject.toml
 lock:
 	$(LOCK) --extra open3d --extra dev --output-file locks/dev.txt
 	$(LOCK) --constraint locks/dev.txt --extra open3d --output-file locks/image.txt
 	$(LOCK) --constraint locks/dev.txt --output-file locks/base.txt
 
-$(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 15) else "Needs Python 3.11 to 3.14: make PYTHON=python3.12")'
+$(BIN)/python$(VERSION):
+	@$(PYTHON) -c 'import sys; sys.exit(not sys.version.startswith("$(VERSION)."))' || { echo 'Needs Python $(VERSION): make PYTHON=/path/to/python$(VERSION)'; exit 1; }
 	@$(PYTHON) -c 'import platform, sys; v, _, cpu = platform.mac_ver(); sys.exit("Needs macOS 15 or later on Apple silicon. Use Docker on this Mac." if v and (cpu != "arm64" or int(v.split(".")[0]) < 15) else 0)'
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv --clear .venv
 
-.venv/%.done: locks/%.txt pyproject.toml | $(BIN)/pip
+.venv/%.done: locks/%.txt pyproject.toml | $(BIN)/python$(VERSION)
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --requirement $< --editable .
 	touch $@
 
 # numba does not notice a change to a kernel that another file calls, so any change drops all compiled code.
-.venv/kernels.done: $(SOURCES) | $(BIN)/pip
+.venv/kernels.done: $(SOURCES) | $(BIN)/python$(VERSION)
 	find partpose $(wildcard $(NUMBA_CACHE_DIR)) -name '*.nb[ic]' -delete
 	touch $@

@@ -98,7 +98,7 @@ class Instance:
     visible: float
 
     @classmethod
-    def read(cls, row: dict[str, Any], info: dict[str, Any]) -> "Instance":
+    def read(cls, row: dict[str, Any], info: dict[str, Any]) -> Instance:
         true = pose(row["cam_R_m2c"], row["cam_t_m2c"])
         others = [true @ np.reshape(turn, (4, 4)) for turn in info.get("lookalikes", [])]
         return cls(row["obj_id"], [true, *others], info["visib_fract"])
@@ -169,7 +169,7 @@ class Dataset:
         scenes = sorted(folder for folder in (self.root / split).iterdir() if folder.name.isdigit())
         self.frames = [frame for scene in scenes for frame in _frames(scene)][::every]
 
-    def among_strangers(self, other: "Dataset") -> "Dataset":
+    def among_strangers(self, other: Dataset) -> Dataset:
         """These parts, to be looked for in the frames of a set that holds none of them."""
         crossed = copy.copy(other)
         crossed.parts = self.parts

@@ -45,7 +45,7 @@ class Run(NamedTuple):
     fitted: int
 
     @classmethod
-    def of(cls, trained: Trained, told: bool) -> "Run":
+    def of(cls, trained: Trained, told: bool) -> Run:
         frames = [frame for frame in trained.dataset.frames if frame.counts]
         with refinements() as batches:
             answers = [trained.recognise(frame, told) for frame in frames]

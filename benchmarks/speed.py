@@ -62,13 +62,13 @@ class Timing(NamedTuple):
     def heading(self) -> Row:
         return {"Set": f"`{self.case.set}`", "Input": self.case.input, "Frames": len(self.replies[TOLD])}
 
-    def only(self, keys: Collection[Key]) -> "Timing":
+    def only(self, keys: Collection[Key]) -> Timing:
         dataset = copy.copy(self.dataset)
         dataset.frames = [frame for frame in dataset.frames if frame.key in keys]
         replies = {way: [reply for reply in each if reply.frame in keys] for way, each in self.replies.items()}
         return Timing(self.case, dataset, replies)
 
-    def full_bins(self) -> "Timing":
+    def full_bins(self) -> Timing:
         return self.only({frame.key for frame in self.dataset.frames if frame.counts.total() >= FULL})
 
     def ms(self, way: str) -> float:

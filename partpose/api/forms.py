@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from fastapi import Request
 from pydantic import BaseModel, PlainValidator, WithJsonSchema
@@ -15,8 +15,6 @@ from partpose.db.jobs import File
 from partpose.names import plain_filename
 from partpose.services.errors import InputError
 from partpose.services.formats.limits import check_file
-
-M = TypeVar("M", bound=BaseModel)
 
 MAX_FILES = 400  # two for each pair of a checkerboard calibration
 MAX_TEXT_BYTES = 2**20  # of one field
@@ -47,7 +45,7 @@ def _file(value: object) -> Sent:
 Upload = Annotated[Sent, PlainValidator(_file), WithJsonSchema(BINARY)]
 
 
-async def read(request: Request, model: type[M]) -> M:
+async def read[M: BaseModel](request: Request, model: type[M]) -> M:
     """The form, checked. Blank fields, as a browser sends them, count as left out."""
     content_type = request.headers.get("content-type", "")
     if content_type and "form" not in content_type.lower():

@@ -22,7 +22,7 @@ def _moment(text: Any) -> datetime:
     """Pydantic alone would also read `20270104`, or a number of days, as seconds since 1970."""
     try:
         moment = datetime.fromisoformat(text)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError("give a date as 2027-01-31 or 2027-01-31T14:30:00Z. In a URL, an offset's + is %2B") from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 

@@ -57,7 +57,7 @@ class SensorFiles:
         try:
             for field, version in files.items():
                 shutil.copyfile(version.path, copies[field])
-        except (FileNotFoundError, PermissionError):  # renamed meanwhile, or locked by its writer
+        except FileNotFoundError, PermissionError:  # renamed meanwhile, or locked by its writer
             return None
         return copies if all(version.size and version == _version(version.path) for version in files.values()) else None
 

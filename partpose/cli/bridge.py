@@ -89,7 +89,7 @@ def _run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _serve_lines(address: tuple[str, int], picker: "Picker", options: argparse.Namespace) -> None:
+def _serve_lines(address: tuple[str, int], picker: Picker, options: argparse.Namespace) -> None:
     from partpose.bridge.lines import LineServer
 
     urscript, line_end = options.protocol == "urscript", LINE_ENDS[options.line_end]
@@ -98,7 +98,7 @@ def _serve_lines(address: tuple[str, int], picker: "Picker", options: argparse.N
         server.serve_forever()
 
 
-def _serve_modbus(address: tuple[str, int], picker: "Picker", options: argparse.Namespace) -> None:
+def _serve_modbus(address: tuple[str, int], picker: Picker, options: argparse.Namespace) -> None:
     import asyncio
 
     from partpose.bridge.handshake import Handshake

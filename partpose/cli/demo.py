@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 
-def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     about = "find sample parts on a simulated table and in a shiny bin, on a server of its own"
     parser = commands.add_parser("demo", help=about, description=about.capitalize() + ".")
     parser.add_argument(

@@ -99,7 +99,7 @@ def _key(_options: argparse.Namespace) -> None:
     print("Give the key to its user. Add the digest to PARTPOSE_ADMIN_KEYS or PARTPOSE_CELL_KEYS.", file=sys.stderr)
 
 
-def _settings(options: argparse.Namespace) -> "Settings":
+def _settings(options: argparse.Namespace) -> Settings:
     """Options go into the environment, where the worker processes find them too."""
     for name in ("data", "workers", "threads"):
         if (value := getattr(options, name, None)) is not None:
@@ -119,7 +119,7 @@ def _settings(options: argparse.Namespace) -> "Settings":
     return settings
 
 
-def _migrated_store(settings: "Settings") -> "Store":
+def _migrated_store(settings: Settings) -> Store:
     from alembic.util import CommandError
     from sqlalchemy.exc import SQLAlchemyError
 

@@ -3,30 +3,26 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import cv2
 import numba
-
-F = TypeVar("F", bound=Callable[..., Any])
-T = TypeVar("T")
-R = TypeVar("R")
 
 # Every fast-math licence except "no NaN" and "no infinity": kernels use both to mean "nothing here".
 FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile to cached machine code that releases the GIL. Plain threads, unlike numba's own, survive a fork."""
     return _compile(function, _nrt=True, forceinline=False)
 
 
-def inner(function: F) -> F:
+def inner[F: Callable[..., Any]](function: F) -> F:
     """A kernel for the inside of hot loops. It may not allocate, and so need not count references to its arrays."""
     return _compile(function, _nrt=False, forceinline=True)
 
 
-def _compile(function: F, **options: Any) -> F:
+def _compile[F: Callable[..., Any]](function: F, **options: Any) -> F:
     return cast(F, numba.njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy", **options)(function))
 
 
@@ -40,7 +36,7 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="partpose")
 
 
-def parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def parallel[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`[work(item) for item in items]` on all threads. `work` must not call this again."""
     items, threads = list(items), thread_count()
     if threads == 1 or len(items) < 2:
@@ -48,7 +44,7 @@ def parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     return list(_pool(threads).map(work, items))
 
 
-def together(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+def together[T, R](first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
     """Both results, worked out side by side. If both fail, the first's error is raised."""
     jobs: list[Callable[[], Any]] = [first, second]
     one, other = parallel(lambda job: job(), jobs)

@@ -40,7 +40,7 @@ class Part:
         return pose(translation=self.mesh.centre)
 
     @cached_property
-    def centred(self) -> "Part":
+    def centred(self) -> Part:
         """This part with its origin moved to its centre."""
         centre = self.mesh.centre
         twins = pose(translation=-centre) @ self.twins @ self.T_part_centred

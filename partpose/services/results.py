@@ -29,7 +29,7 @@ class Search:
     further_views: tuple[FurtherView, ...] = ()
     refine_camera: bool = False
     deadline: float | None = None  # on the clock of time.time()
-    enough: "Callable[[Findings], bool] | None" = None  # whether the first parts found will do, so that it can stop
+    enough: Callable[[Findings], bool] | None = None  # whether the first parts found will do, so that it can stop
 
     def expired(self) -> bool:
         return self.deadline is not None and time.time() >= self.deadline
@@ -75,7 +75,7 @@ class Detection:
     offset_deg: float | None = None
 
     @property
-    def placements(self) -> "list[Detection | Rival]":
+    def placements(self) -> list[Detection | Rival]:
         """Every pose that the part may have: this one, then the rivals."""
         return [self, *self.rivals]
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Any, TypeVar
+from typing import Any
 
 from billiard.connection import Connection
 from celery import Celery
@@ -22,8 +22,6 @@ from partpose.logs import log
 from partpose.settings import Settings
 from partpose.worker import celery_child
 from partpose.worker.watchdog import Watchdog, repeat
-
-T = TypeVar("T")
 
 TIMEOUTS = {"socket_timeout": 1, "socket_connect_timeout": 1}  # a frozen Redis would hold a caller for minutes
 BROKER_PATIENCE_S = 1.5
@@ -92,7 +90,7 @@ class Broker:
         with self.app.producer_or_acquire() as producer:
             producer.connection.connect()
 
-    async def _call(self, function: Callable[[], T]) -> T | None:
+    async def _call[T](self, function: Callable[[], T]) -> T | None:
         try:
             call = asyncio.get_running_loop().run_in_executor(self.threads, function)
             answer = await asyncio.wait_for(call, BROKER_PATIENCE_S)

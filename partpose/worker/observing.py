@@ -29,7 +29,7 @@ def observe(params: dict[str, Any], inputs: Sequence[File]) -> tuple[Observation
     further = params.get("further_views", [])
     sensors = [params["sensor"], *(view["sensor"] for view in further)]
     pictures: Sequence[Named | None] = images or [None] * len(scans)
-    first, *others = map(_scan, scans, pictures, sensors)
+    first, *others = map(_scan, scans, pictures, sensors, strict=True)
     placed = zip(others, further, strict=True)
     return first, tuple(FurtherView(data, np.array(view["T_camera_view"])) for data, view in placed)
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 BACKGROUND_NICENESS = 10  # about a tenth of a core that a recognition also wants
 
 
-def start_worker(settings: Settings, queue: str, heartbeats: int) -> "Worker":
+def start_worker(settings: Settings, queue: str, heartbeats: int) -> Worker:
     """The engines are imported here, after the priority that their threads inherit is set."""
     if queue != "recognition":
         os.nice(max(0, BACKGROUND_NICENESS - os.nice(0)))

@@ -24,7 +24,7 @@ def holds(now, then):
     if isinstance(then, dict):
         return all(name in now and holds(now[name], value) for name, value in then.items())
     if isinstance(then, list):
-        return len(now) == len(then) and all(map(holds, now, then))
+        return len(now) == len(then) and all(map(holds, now, then, strict=True))
     return now == (pytest.approx(then, abs=1e-6) if isinstance(then, float) else then)
 
 

@@ -22,7 +22,7 @@ class Cell:
     found_box: Box | None = None  # the bin as it was located in this scan
 
     @classmethod
-    def locate(cls, fields: CellFields, T_base_camera: object = None, T_flange_camera: object = None) -> "Cell":
+    def locate(cls, fields: CellFields, T_base_camera: object = None, T_flange_camera: object = None) -> Cell:
         """Join a job's fields with its sensor's hand-eye, refusing those that do not fit together."""
         cell = cls(fields, _camera_in_base(fields, T_base_camera, T_flange_camera))
         if cell.T_base_camera is None:

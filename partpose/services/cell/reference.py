@@ -33,10 +33,10 @@ class Landmarks(NamedTuple):
     normals: np.ndarray  # (N, 3) of the surface, or across an outline towards the lower ground
     on_outline: np.ndarray  # (N,) bool
 
-    def moved(self, T: np.ndarray) -> "Landmarks":
+    def moved(self, T: np.ndarray) -> Landmarks:
         return Landmarks(transform(T, self.points), self.normals @ T[:3, :3].T, self.on_outline)
 
-    def only(self, chosen: np.ndarray) -> "Landmarks":
+    def only(self, chosen: np.ndarray) -> Landmarks:
         return Landmarks(*(column[chosen] for column in self))
 
 

@@ -183,7 +183,7 @@ class Scans:
         shared = cues[:, surface.SHARED] / (
             cues[:, surface.SHARED] + cues[:, surface.MATCH] + cues[:, surface.UNMEASURED] + 1e-9
         )
-        return list(map(Evidence, cues, shared.tolist(), holders.tolist(), systems, weights))
+        return list(map(Evidence, cues, shared.tolist(), holders.tolist(), systems, weights, strict=True))
 
 
 def _moved(batches: list[Proposals], T: np.ndarray) -> list[Proposals]:

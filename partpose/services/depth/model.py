@@ -69,7 +69,7 @@ class RangeModel(Known):
             if covered.any():
                 width = round(min(cv2.minAreaRect(cv2.findNonZero(covered))[1])) + 1
                 rows.append((width, cv2.blur(covered.astype(np.float32), (width, width)).max()))
-        width, fill = np.median(rows, axis=0).tolist()
+        width, fill = np.median(np.array(rows), axis=0).tolist()
         return width * self.diameter / 48, fill
 
     @cached_property
@@ -93,7 +93,7 @@ class RangeModel(Known):
         return arrays | {"mirrors": self.mirrors}
 
     @classmethod
-    def from_arrays(cls, part: Part, arrays: dict[str, np.ndarray]) -> "RangeModel":
+    def from_arrays(cls, part: Part, arrays: dict[str, np.ndarray]) -> RangeModel:
         # Kernels are compiled for arrays that are contiguous and writeable.
         arrays = {name: np.require(array, requirements=["C", "W", "A"]) for name, array in arrays.items()}
         arrays["template.lookup"] = view_lookup(VIEWS)

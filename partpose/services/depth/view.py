@@ -85,11 +85,11 @@ def prepare(data: RangeData, T_first_data: np.ndarray, models: Sequence[RangeMod
     models, T_data_scan = _in_scale(image, models), T_first_data @ T_data_image
     scan = make_scan(image, min(min(m.diameter, SLENDER * m.box[1][1]) for m in models), search.noise_mm)
     roi = search.roi and replace(search.roi, T_camera_box=invert(T_data_scan) @ search.roi.T_camera_box)
-    (regions, planes, walls), picture = together(
+    lay, picture = together(
         lambda: _lay_of(scan, max(model.diameter for model in models), roi),
         lambda: _picture_of(image, may_be_off=isinstance(data, DepthImage)),
     )
-    return View(scan, picture, regions, planes, walls, roi, models, T_data_scan)
+    return View(scan, picture, *lay, roi, models, T_data_scan)
 
 
 def _lay_of(scan: Scan, largest_mm: float, roi: Box | None) -> tuple[Regions, np.ndarray, Walls]:

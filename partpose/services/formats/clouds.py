@@ -52,7 +52,7 @@ def _shows_anything(picture: np.ndarray, pixels: np.ndarray) -> bool:
 def _checked_viewpoint(value: Sequence[float] | np.ndarray, name: str) -> np.ndarray:
     try:
         point = np.array(value, float)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         point = np.zeros(0)
     if point.shape != (3,) or not (np.abs(point) < FARTHEST_MM).all():
         raise InputError(f"{name} must be three finite numbers: where the sensor stood, in the cloud's frame.")

@@ -42,7 +42,7 @@ class Document:
     is_json: bool = False
 
     @classmethod
-    def of(cls, filename: str, mapping: dict[Any, Any], is_json: bool = False) -> "Document":
+    def of(cls, filename: str, mapping: dict[Any, Any], is_json: bool = False) -> Document:
         entries = {plain(key): value for key, value in mapping.items() if value not in (None, "", "null")}
         return cls(filename, entries, is_json)
 
@@ -52,12 +52,12 @@ class Document:
     def get(self, *names: str) -> Any:
         return next((self.entries[plain(name)] for name in names if self.has(name)), None)
 
-    def sections(self) -> dict[str, "Document"]:
+    def sections(self) -> dict[str, Document]:
         """The entries that are mappings themselves."""
         mappings = {key: value for key, value in self.entries.items() if isinstance(value, dict)}
         return {key: Document.of(self.filename, value, self.is_json) for key, value in mappings.items()}
 
-    def opened(self, *names: str) -> "Document":
+    def opened(self, *names: str) -> Document:
         """With the entries of these sections in the sections' place. A matrix with its `data` is no section."""
         sections = {k: s for k, s in self.sections().items() if k in map(plain, names) and not s.has("data")}
         inner = {key: value for section in sections.values() for key, value in section.entries.items()}
@@ -100,7 +100,7 @@ def numbers_in(value: Any) -> np.ndarray:
     """Row by row, and none unless all are numbers."""
     try:
         return np.array([float(item) for item in _flattened(value)])
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return np.zeros(0)
 
 

@@ -26,7 +26,7 @@ def reading(filename: str, kind: str) -> Iterator[None]:
     """Whatever a parser raises on these bytes is the file's fault, unless the machine or the install failed."""
     try:
         yield
-    except (InputError, MemoryError, ImportError):
+    except InputError, MemoryError, ImportError:
         raise
     except Exception as error:
         reason = " ".join(str(error).split())[:LONGEST_REASON].rstrip(".")

@@ -30,7 +30,9 @@ def read_pair(left: tuple[str, bytes], right: tuple[str, bytes], rig: Camera | S
     images = _eight_bit(parallel(_grey, [left, right]))
     cameras = for_image(rig.left, images[0].shape, left[0]), for_image(rig.right, images[1].shape, right[0])
     rig = settled_rig(StereoRig(*cameras, rig.T_right_left), images)
-    (left_camera, left_image), (right_camera, right_image) = map(undo_picture, (rig.left, rig.right), images)
+    (left_camera, left_image), (right_camera, right_image) = map(
+        undo_picture, (rig.left, rig.right), images, strict=True
+    )
     return StereoPair(left_image, right_image, StereoRig(left_camera, right_camera, rig.T_right_left))
 
 

@@ -32,7 +32,7 @@ def settled_rig(rig: StereoRig, images: list[np.ndarray]) -> StereoRig:
     if len(matches[0]) >= FEWEST_VOTES:
         errors = np.array([_epipolar_errors(reading, *matches) for reading in readings])
         votes = np.sum((errors < ON_LINE_PX) & (errors[::-1] > OFF_LINE_PX), axis=1)
-        if votes.max() >= max(FEWEST_VOTES, MAJORITY * votes.min(), len(matches[0]) / 10):
+        if votes.max() >= max(FEWEST_VOTES, MAJORITY * int(votes.min()), len(matches[0]) / 10):
             return readings[votes.argmax()]
     raise _unsettled("the images are", shift)
 

@@ -17,7 +17,7 @@ class Camera:
     D: np.ndarray = field(default_factory=lambda: np.zeros(5))  # k1, k2, p1, p2, k3 and, if given, the rest
 
     @classmethod
-    def centred(cls, width: int, height: int, focal: float) -> "Camera":
+    def centred(cls, width: int, height: int, focal: float) -> Camera:
         """An ideal camera that looks through the middle of its image."""
         return cls(width, height, np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1.0]]))
 

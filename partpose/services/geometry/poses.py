@@ -57,7 +57,7 @@ def checked_pose(value: object, name: str) -> np.ndarray:
     """A user's nested list as a rigid motion, or an error that names the field."""
     try:
         matrix = np.array(value, float)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         matrix = np.zeros(0)
     if matrix.shape != (4, 4) or not np.isfinite(matrix).all():
         raise InputError(f"{name} must be a 4x4 nested list of numbers, row by row.")

@@ -86,7 +86,7 @@ class _Surface:
         self.pixels = np.array([len(cosines) for cosines in facing])  # that it covers in each view
         self.backs = np.count_nonzero(np.concatenate(facing) < -0.1)  # that show the back of a face
 
-    def passes_for(self, original: "_Surface") -> bool:
+    def passes_for(self, original: _Surface) -> bool:
         """Whether each lies on the other, and this has neither folded over nor changed its outline."""
         return (
             self.backs - original.backs <= FOLDED * original.pixels.sum()
@@ -95,7 +95,7 @@ class _Surface:
             and original._lies_on(self)
         )
 
-    def _lies_on(self, other: "_Surface") -> bool:
+    def _lies_on(self, other: _Surface) -> bool:
         return bool(np.mean(distances(other.mesh, other.tree, self.probes) > ERROR * self.size) <= STRAYS)
 
 

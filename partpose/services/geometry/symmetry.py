@@ -27,7 +27,7 @@ class Symmetry:
         """Whether every pose of the part differs from every other."""
         return len(self.turns) == 1 and self.axis is None and not self.spherical
 
-    def shifted(self, offset: np.ndarray) -> "Symmetry":
+    def shifted(self, offset: np.ndarray) -> Symmetry:
         """The symmetry of the same mesh with (3,) `offset` added to its vertices."""
         turns = pose(translation=offset) @ self.turns @ pose(translation=-offset)
         return Symmetry(turns, self.axis, self.pivot + offset, self.spherical)
@@ -74,7 +74,7 @@ class Symmetry:
         }
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Symmetry":
+    def from_json(cls, stored: dict[str, Any]) -> Symmetry:
         """The inverse of `to_json`."""
         axis = None if stored["axis"] is None else np.array(stored["axis"], float)
         return cls(np.array(stored["turns"], float), axis, np.array(stored["pivot"], float), stored["spherical"])

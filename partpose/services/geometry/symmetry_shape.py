@@ -20,7 +20,7 @@ class Shape:
     mesh: Mesh
 
     @classmethod
-    def of(cls, mesh: Mesh) -> "Shape":
+    def of(cls, mesh: Mesh) -> Shape:
         return cls(Mesh(mesh.vertices - mesh.centre, mesh.faces))
 
     @cached_property

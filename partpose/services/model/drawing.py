@@ -20,7 +20,7 @@ class Shape(NamedTuple):
     diameter: float
 
     @classmethod
-    def of(cls, mesh: Mesh, diameter: float) -> "Shape":
+    def of(cls, mesh: Mesh, diameter: float) -> Shape:
         return cls(mesh.vertices, mesh.faces, mesh.normals, diameter)
 
 

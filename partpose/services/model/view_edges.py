@@ -32,7 +32,7 @@ class Facets(NamedTuple):
     diameter: float
 
     @classmethod
-    def of(cls, mesh: Mesh, diameter: float) -> "Facets":
+    def of(cls, mesh: Mesh, diameter: float) -> Facets:
         (ends, sides), normals = mesh.edges, mesh.normals
         planes = np.column_stack([normals, np.sum(normals * mesh.vertices[mesh.faces[:, 0]], axis=1)])
         creased = (np.sum(normals[sides[:, 0]] * normals[sides[:, 1]], axis=1) < CREASE) | (sides[:, 1] < 0)

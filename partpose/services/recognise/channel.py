@@ -30,10 +30,10 @@ class Proposals(NamedTuple):
     owns: np.ndarray
 
     @classmethod
-    def of(cls, model: Known, poses: np.ndarray, own: int = NOBODY) -> "Proposals":
+    def of(cls, model: Known, poses: np.ndarray, own: int = NOBODY) -> Proposals:
         return cls(model, np.array(poses, float, order="C").reshape(-1, 4, 4), np.full(len(poses), own))
 
-    def only(self, which: np.ndarray) -> "Proposals":
+    def only(self, which: np.ndarray) -> Proposals:
         return Proposals(self.model, self.poses[which], self.owns[which])
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,8 +10,6 @@ from partpose.services.jit import parallel, thread_count
 from partpose.services.recognise.channel import ANSWERS, Candidate, Channel, Evidence, Proposals
 from partpose.services.recognise.eye import eye_for
 from partpose.services.recognise.judge import judge_for
-
-R = TypeVar("R")
 
 MOSTLY_SHARED = 0.3  # a pose with so much of its data claimed by others needs no closer look
 SKETCHES = 4  # at a time, so that they stay in the cache
@@ -94,7 +91,7 @@ def merged(batches: Sequence[Proposals]) -> list[Proposals]:
     ]
 
 
-def _shared_out(work: Callable[[Proposals], list[R]], batches: Sequence[Proposals]) -> list[list[R]]:
+def _shared_out[R](work: Callable[[Proposals], list[R]], batches: Sequence[Proposals]) -> list[list[R]]:
     """`work`'s result for each pose of each batch. Large batches are cut up, so that no thread is left waiting."""
     most = max(sum(len(batch.poses) for batch in batches) / thread_count(), 1)
     pieces = []

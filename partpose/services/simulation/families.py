@@ -6,7 +6,6 @@ solid as it is made if that has more to it, such as a thread.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 from manifold3d import CrossSection, Manifold
@@ -16,8 +15,8 @@ from partpose.services.simulation.finishes import FINISHES, Finish
 from partpose.services.simulation.solids import SEGMENTS, block, drilled, prism, ring, rod, sliced, to_mesh, turned
 
 Between = Callable[[float, float], float]
-Solids: TypeAlias = Manifold | tuple[Manifold, Manifold]
-Maker: TypeAlias = Callable[[Between, float], Solids]
+type Solids = Manifold | tuple[Manifold, Manifold]
+type Maker = Callable[[Between, float], Solids]
 
 SCALE_ERROR = 0.004  # standard deviation along each axis
 BEND = 0.004  # standard deviation of the ends' departure from straight, as a share of the length
@@ -33,7 +32,7 @@ class Design:
     finish: Finish
     declared: list[dict[str, object]] | None = None  # the symmetry that a cell would declare
 
-    def scaled(self, factor: float) -> "Design":
+    def scaled(self, factor: float) -> Design:
         cad, made = (Mesh(mesh.vertices * factor, mesh.faces) for mesh in (self.cad, self.made))
         return replace(self, cad=cad, made=made)
 

@@ -15,7 +15,7 @@ class Finish(NamedTuple):
     mottle: float = 0.03  # stains, as a share of the brightness
     rounding_mm: float = 0.4  # of edges that the mesh has sharp
 
-    def varied(self, rng: np.random.Generator, spread: float) -> "Finish":
+    def varied(self, rng: np.random.Generator, spread: float) -> Finish:
         """This finish with every figure off by a factor of about 1 + `spread`."""
         return Finish(*(np.array(self) * rng.lognormal(0, spread, len(self))).tolist())
 

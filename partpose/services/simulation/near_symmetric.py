@@ -24,9 +24,8 @@ def near_symmetric(seed: int) -> tuple[Design, dict[str, Design]]:
     kind, feature = BODIES[seed % len(BODIES)], FEATURES[seed % len(FEATURES)]
     body, spot, room = _body(kind, rng)
     size, depth = min(rng.uniform(5, 9), room / WIDER), rng.uniform(2.5, 5)
-    finish = (
-        FINISHES[rng.choice(["blasted", "plated", "plastic", "forged"])].varied(rng, 0.15)._replace(rounding_mm=0.4)
-    )
+    finish = FINISHES[str(rng.choice(["blasted", "plated", "plastic", "forged"]))]
+    finish = finish.varied(rng, 0.15)._replace(rounding_mm=0.4)
 
     def design(solid: Manifold) -> Design:
         mesh = to_mesh(solid)

@@ -96,7 +96,7 @@ def capture(
     else:
         sensor = RangeSensor(rig.left, RangeSensor.noise_mm * scanner.noise, baseline)
         depth = scan(sensor, scene.placed(T_camera_world), seed)[0]
-    flash = rng.choice([0, 0.3, 4], p=[0.55, 0.25, 0.2]) if scanner.kind == "fringe" else 0
+    flash = float(rng.choice([0, 0.3, 4], p=[0.55, 0.25, 0.2])) if scanner.kind == "fringe" else 0
     left, *right = _pictures(lights[: 1 + stereo], 20 if scanner.kind == "soft" else flash, scanner, rng)
     return Capture(np.rint(depth / scanner.step_mm) * np.float32(scanner.step_mm), left, right[0] if right else None)
 

@@ -60,7 +60,7 @@ class StereoModel(Known):
         )
 
     @classmethod
-    def from_arrays(cls, part: Part, arrays: Mapping[str, np.ndarray]) -> "StereoModel":
+    def from_arrays(cls, part: Part, arrays: Mapping[str, np.ndarray]) -> StereoModel:
         own = {name: np.array(arrays[name]) for name in arrays}  # kernels are compiled for writable arrays
         stored = own["samples"], own["features"], own["starts"], own["seen"]
         wire = Wire(*stored, view_lookup(VIEWS), part.diameter, tuple(own["rounding"].tolist()))

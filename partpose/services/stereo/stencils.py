@@ -34,7 +34,7 @@ class Cover(NamedTuple):
     claims: np.ndarray  # (2, points) int16: whose edge each edge point is
 
     @classmethod
-    def empty(cls, eyes: tuple[Eye, Eye]) -> "Cover":
+    def empty(cls, eyes: tuple[Eye, Eye]) -> Cover:
         shape = 2, *(max(eye.inside.shape[axis] for eye in eyes) // CELL_PX + 1 for axis in range(2))
         claims = np.zeros((2, max(len(eye.points) for eye in eyes)), np.int16)
         return cls(np.empty(shape, np.float32), np.zeros(shape, np.int16), claims)
