@@ -29,11 +29,10 @@ class Learner(nn.Module):
         self.hidden, self.output = nn.Linear(2 * DEPTHS[-1] + cues.shape[1], HIDDEN), nn.Linear(HIDDEN, answers)
 
     def forward(self, sketches: torch.Tensor, cues: torch.Tensor) -> torch.Tensor:
-        maps = sketches.permute(0, 3, 1, 2).bfloat16() / LEVELS
-        with torch.autocast("cpu"):
-            for layer in self.layers:
-                maps = layer(maps)
-        places = maps.permute(0, 2, 3, 1).flatten(1, 2).float()
+        maps = sketches.permute(0, 3, 1, 2) / LEVELS
+        for layer in self.layers:
+            maps = layer(maps)
+        places = maps.permute(0, 2, 3, 1).flatten(1, 2)
         inputs = (cues.sqrt() - self.mean) / self.spread * (torch.rand(len(cues), 1) > BLINDED)
         return self.output(self.hidden(torch.cat([places.mean(1), places.amax(1), inputs], 1)).relu())
 

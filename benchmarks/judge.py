@@ -38,9 +38,11 @@ from partpose.services.recognise import eye, judge
 from partpose.services.stereo import sketch as pair_sketch
 from partpose.services.stereo.channel import Pair
 
-REAL_WORTH = defaultdict(lambda: 3.0, eye=1.5, error=6.0)  # of a real set's examples, against a rendered one's
+# Of a set's examples, against those of one from our simulator, of which there are many.
+REAL_WORTH = defaultdict(lambda: 3.0, eye=1.5, lead=6.0, verdict=8.0, error=15.0)
+RENDERED_WORTH = defaultdict(lambda: 3.0, eye=1.0, verdict=4.0)
 NEAR_WORTH = defaultdict(lambda: 1.0, eye=0.6, verdict=0.3)  # few cells hold as many look-alikes as the `near` sets
-EYE_STEPS = 28_000
+EYE_STEPS = 20_000
 SIGNED = {Scans: scan_sketch.SIGNED, Pair: pair_sketch.SIGNED}
 LOOKING, DECIDING = ("rough", "aligned", "presence", "eye"), ("lead", "verdict", "error")
 PACKED = "--frames 8 3 2 2 2"
@@ -138,7 +140,11 @@ def fit(work: Path, real: set[str], names: tuple[str, ...], without: str = "") -
 
 
 def _worth(name: str, network: str, real: set[str]) -> float:
-    return REAL_WORTH[network] if name in real else NEAR_WORTH[network] if name.startswith("near") else 1.0
+    if name.startswith("near"):
+        return NEAR_WORTH[network]
+    if name in real:
+        return REAL_WORTH[network]
+    return 1.0 if "@" in name or name.removesuffix("-short") in SIMULATED else RENDERED_WORTH[network]
 
 
 def left_out(runs: list[Trained], real: set[str], work: Path) -> None:

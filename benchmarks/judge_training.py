@@ -8,19 +8,14 @@ from scipy.special import expit
 
 from partpose.services.recognise.judge import Network, presence_of
 
-HIDDEN = {"presence": 24, "lead": 12, "verdict": 12, "error": 6, "rough": 15, "aligned": 15}
-DECAY = {
-    "presence": 2e-5,
-    "lead": 1e-5,
-    "verdict": 5e-4,
-    "error": 1e-4,
-    "rough": 1e-5,
-    "aligned": 1e-5,
-}  # of the weights, on inputs of unit spread
+HIDDEN = {"presence": 24, "lead": 12, "verdict": 12, "error": 8, "rough": 15, "aligned": 15}
+# Of the weights, on inputs of unit spread.
+DECAY = {"presence": 2e-5, "lead": 1e-5, "verdict": 2e-4, "error": 1e-4, "rough": 1e-5, "aligned": 1e-5}
 PRIOR = 0.5  # and at least this much over the number of examples, but for a lead, whose few cues all matter
 QUANTILE = 0.95
 MOST_ROWS = 6000  # of one set
-ROUNDS = 500
+ROUNDS = 300
+LEAST_OUTPUT = 0.5
 
 
 def train(name: str, signs: Sequence[int], sets: Sequence[tuple[np.ndarray, np.ndarray, float]]) -> Network:
@@ -63,10 +58,11 @@ def train(name: str, signs: Sequence[int], sets: Sequence[tuple[np.ndarray, np.n
     each = np.append(np.repeat([*signs, 0], shape[1]), np.ones(hidden))
     start = rng.normal(0, 0.15, len(each))
     bounds = [(0 if sign > 0 else None, 0 if sign < 0 else None) for sign in each]
-    start = np.where(each == 0, start, each * np.abs(start))
-    values = minimize(
-        loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": ROUNDS, "ftol": 0, "gtol": 0}
-    ).x
+    values = np.where(each == 0, start, each * np.abs(start))
+    # A unit whose output once falls to 0 never learns again, so at first each is made to count.
+    for limits in (bounds[:-hidden] + [(LEAST_OUTPUT, None)] * hidden, bounds):
+        options = {"maxiter": ROUNDS, "ftol": 0, "gtol": 0}
+        values = minimize(loss, values, jac=True, method="L-BFGS-B", bounds=limits, options=options).x
     weights = values[:-hidden].reshape(shape)
     weights[:-1] /= spread[:, None]
     weights[-1] -= mean @ weights[:-1]
