@@ -22,7 +22,8 @@ BLANK_GREYS = 3.0  # between the darkest and the brightest blocks of a featurele
 LIT = (20, 245)  # greys: within these, two featureless images are of a bare table
 LEAST_EDGES = 400  # points: fewer cannot show that the images disagree
 LEAD = 1.08  # how much better another aim must match; a right pair leads the nearest by more than this
-CLEAR_LEAD = 1.2  # and the swapped pair, which may match as well by chance
+CLEAR_LEAD = 1.2  # and the parts in the swapped pair
+EDGE_LEAD = 1.5  # and its edges alone: in a nearly empty bin they may match a third better by chance
 WELL_MATCHED = 0.54  # a rig that is a few pixels off matches under half of the edges
 VOUCHING = 3.0  # log odds: two parts this likely show that the images are in order
 WORTH_TRYING = 0.85  # of the share matched: a swap that matches worse than this is not tried
@@ -62,11 +63,9 @@ def check_pair(pair: StereoPair, sight: Sight, found: Sequence[Candidate], find:
         swapped = look(StereoPair(pair.right, pair.left, pair.rig))
         if swapped.matches and swapped.matches.share > WORTH_TRYING * max(share, *others):
             # Near where verged cameras meet, edges match either way round, with depth inside out. So parts decide.
-            own, other = (
-                sum(p.evidence.detail.gain for p in parts if p.log_odds > 0) for parts in (found, find(swapped))
-            )
-            by_edges = own <= 0 and swapped.matches.share > max(CLEAR_LEAD * share, POOR / 2, *others)
-            if by_edges or other > CLEAR_LEAD * max(own, LEAST_EDGES):
+            (own, own_odds), (other, other_odds) = _support(found), _support(find(swapped))
+            by_edges = own <= 0 and swapped.matches.share > max(EDGE_LEAD * share, POOR / 2, *others)
+            if by_edges or (other > CLEAR_LEAD * max(own, LEAST_EDGES) and other_odds > own_odds):
                 raise InputError(
                     "The left and right images are swapped: they fit the calibration better the other way round. Send "
                     "as `left` the image of its first camera, and check that its R and T take left to right."
@@ -84,6 +83,12 @@ def likeliest_rig(sight: Sight) -> np.ndarray:
     if not (sight.matches and _telling(sight)):
         return sight.T_right_left
     return max([(LEAD * sight.matches.share, sight.T_right_left), *_alternatives(sight)], key=lambda entry: entry[0])[1]
+
+
+def _support(parts: Sequence[Candidate]) -> tuple[float, float]:
+    """The likely parts' gain in edge likelihood, and their log odds, each summed."""
+    likely = [part for part in parts if part.log_odds > 0]
+    return sum(part.evidence.detail.gain for part in likely), sum(part.log_odds for part in likely)
 
 
 def _telling(sight: Sight) -> bool:
