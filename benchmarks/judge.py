@@ -65,14 +65,17 @@ SIMULATED = {  # the arguments of `benchmarks.fresh`, and the ways in which the 
     "speckle6": (f"--kind families --sensor speckle --seed 42 {PACKED}", "depth,picture"),
     "clean1": ("--kind families --sensor clean --seed 8", "depth,stereo"),
     "clean2": ("--kind families --sensor clean --seed 41 --noise 2", "picture"),
+    "clean3": ("--kind turned --sensor clean --seed 54 --frames 4 8 2 6 0", "stereo"),
     "awkward1": ("--kind awkward --sensor clean --seed 51", "depth,picture"),
     "awkward2": ("--kind awkward --sensor clean --seed 52 --noise 1.5", "depth"),
     "basic1": ("--seed 3", "depth,stereo"),
+    "basic2": ("--seed 45 --noise 1.5", "stereo"),
     "basic3": ("--seed 46 --noise 2", "depth"),
     "near1": ("--kind near --parts 10 --sensor fringe --seed 21 --frames 6 20", "depth"),
     "near2": ("--kind near --parts 10 --sensor fringe --seed 22 --noise 2.5 --frames 6 20", "picture"),
     "near3": ("--kind near --parts 10 --sensor clean --seed 23 --noise 4 --frames 6 20", "depth"),
     "near4": ("--kind near --parts 10 --sensor fringe --seed 44 --noise 0.7 --frames 6 14", "depth,picture"),
+    "near5": ("--kind near --parts 10 --sensor clean --seed 53 --frames 2 14", "stereo"),
 }
 SHORTENED = ("basic1",)
 SHOWN = "precision", "recall", "wrong_picks", "pickable"
@@ -194,7 +197,7 @@ def main() -> None:
             runs.append(Trained(pieces, "depth", options.work / "models"))
     for given in options.crossed:
         (parts, frames), modes = given.rsplit(":", 1)[0].split("@"), given.rsplit(":", 1)[1].split(",")
-        crossed = Dataset(parts).among_strangers(open_set(frames, 2))
+        crossed = open_set(parts).among_strangers(open_set(frames, 2))
         runs += [Trained(crossed, mode, options.work / "models") for mode in modes]
     for names in (LOOKING, DECIDING) * options.rounds:
         for trained in runs:

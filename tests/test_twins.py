@@ -22,11 +22,16 @@ def apart(mesh, symmetry, first, second):
 
 
 def twins_in_a_random_frame(mesh, seed):
-    """Found in another frame, and brought back."""
+    return turns_in_a_random_frame(mesh, seed)[1]
+
+
+def turns_in_a_random_frame(mesh, seed):
+    """The symmetry's turns and the twins, found in another frame and brought back."""
     rng = np.random.default_rng(seed)
     T_file_part = pose(Rotation.random(None, rng).as_matrix(), rng.uniform(-2000, 2000, 3))
     moved = Mesh(transform(T_file_part, mesh.vertices), mesh.faces)
-    return invert(T_file_part) @ find_twins(moved, find_symmetry(moved)) @ T_file_part
+    symmetry = find_symmetry(moved)
+    return [invert(T_file_part) @ motions @ T_file_part for motions in (symmetry.turns, find_twins(moved, symmetry))]
 
 
 EXPECTED = {
@@ -77,8 +82,8 @@ def test_a_near_revolution_is_sampled_all_round():
 def test_a_gear_with_a_keyway_has_a_twin_for_every_tooth(teeth):
     outline = ring(4 * teeth, 1) * np.tile([58, 60, 60, 58], teeth)[:, None]
     gear = to_mesh(prism(outline, 10) - rod(20, 12, (0, 0, -1)) - block((13, 6, 12), (0, -3, -1)))
-    symmetry, twins = find_symmetry(gear), twins_in_a_random_frame(gear, teeth)
-    placements = (np.array([np.eye(4), *twins])[:, None] @ symmetry.turns).reshape(-1, 4, 4)
+    turns, twins = turns_in_a_random_frame(gear, teeth)  # either of two flips, a tooth apart, may pass for its symmetry
+    placements = (np.array([np.eye(4), *twins])[:, None] @ turns).reshape(-1, 4, 4)
     assert len(placements) < 2 * teeth + 40
     rim = np.array([[60, 0, 0, 1], [0, 60, 10, 1], [-60, 0, 0, 1]]).T
     flip = turn(np.array([np.cos(3 * np.pi / 4 / teeth), np.sin(3 * np.pi / 4 / teeth), 0]) * np.pi, (0, 0, 5))

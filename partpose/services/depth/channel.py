@@ -35,12 +35,11 @@ SOURCES = "faces", "votes"
 ROUGH = Schedule(5, 0, 64, 32, 0.035, 0.008, 0.1)
 WIDE = Schedule(8, 4, 96, 48, 0.06, 0.008, -np.inf)
 CLOSE = Schedule(4, 4, 160, 64, 0.012, 0.0)
-FINE = Schedule(3, 3, 640, 160, 0.003, 0.0)
+FINE = Schedule(4, 4, 640, 160, 0.012, 0.0)
+ALL_OVER, LEAST_ODDS = 0.75, (-8.5, -4.5)  # a `close_match`; what a pose needs to be sketched with it, and without
 FLAT = 0.12  # a normal spread below this is mostly one plane
 SIMILAR = "One patch of it misfits far more than the rest, as on a similar part with another hole or boss."
-CONSPICUOUS = (
-    0.55  # that cue, from which a pose is never accepted: few sets hold such parts for the judge to learn from
-)
+CONSPICUOUS = 0.55  # that cue, from which no pose is accepted: few sets hold such parts for the judge to learn from
 FAULTS = {  # what is said of a cue, and how much of it is still usual for a right pose
     "sunk": ("It would be sunk into the table or a wall.", 0.3),
     "seen_through": ("The sensor saw through {:.0%} of its surface.", 0.04),
@@ -57,7 +56,6 @@ class Scans:
     """It works in the first view's frame."""
 
     kind = "scans"
-    worth_sketching = -4.5
     cues = Cues(evidence.CUES, inspection.LEAD, inspection.VERDICT)
 
     def __init__(self, views: Sequence[View], stats: dict[str, int | float]) -> None:
@@ -103,6 +101,10 @@ class Scans:
 
     def measure(self, candidate: Candidate, own: int) -> Evidence:
         return self._gather(Proposals.of(candidate.model, candidate.T[None], own), candidate.evidence.system[None])[0]
+
+    def worth_sketching(self, cues: np.ndarray, odds: np.ndarray) -> np.ndarray:
+        """A part in a flush layer matches all over and has hardly an outline, which only the eye tells from a slab."""
+        return odds > np.where(cues[:, surface.CLOSE] > ALL_OVER, *LEAST_ODDS)
 
     def sketch(self, proposals: Proposals, found: Sequence[Evidence]) -> list[tuple[np.ndarray, np.ndarray]]:
         weights = np.transpose([each.detail for each in found])

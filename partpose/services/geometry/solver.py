@@ -12,7 +12,7 @@ from partpose.services.jit import inner, kernel
 
 Vector = tuple[float, float, float]
 
-DAMPING = 1e-3  # of the mean curvature: a direction that the data leaves free stays where it is
+DAMPING = 1e-4  # of the mean curvature: a direction that the data leaves free stays where it is
 
 
 @inner

@@ -120,7 +120,6 @@ class Progress(Protocol):
 class Channel(Protocol):
     kind: str  # names its weights
     cues: Cues
-    worth_sketching: float  # the log odds that a pose needs by its cues
     models: Sequence[Any]  # those that this data could show
     stats: dict[str, int | float]
     T_data_channel: np.ndarray  # from the frame that it works in to the one that the data came in
@@ -145,6 +144,9 @@ class Channel(Protocol):
 
     def measure(self, candidate: Candidate, own: int) -> Evidence:
         """The evidence at a pose as it stands, under the present claims."""
+
+    def worth_sketching(self, cues: np.ndarray, odds: np.ndarray) -> np.ndarray:
+        """(N,) booleans, from fitted poses' (N, C) cues and the log odds that those give."""
 
     def sketch(self, proposals: Proposals, found: Sequence[Evidence]) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each view: the sketches of these fitted poses, and its (N,) shares in the answers about them."""

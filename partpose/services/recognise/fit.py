@@ -61,14 +61,12 @@ def examine(channel: Channel, batches: Sequence[Proposals], source: str, finely:
 def look(channel: Channel, poses: Proposals, found: Sequence[Evidence], odds: np.ndarray) -> np.ndarray:
     """The eye's answers about the fitted poses that stand a chance. The rest keep the (N,) odds of their cues."""
     answers, eye = odds[:, None].repeat(len(ANSWERS), axis=1), eye_for(channel.kind)
-    rows = np.flatnonzero((odds > channel.worth_sketching) & [each.shared < MOSTLY_SHARED for each in found])
+    cues = np.array([each.cues for each in found])
+    rows = np.flatnonzero(channel.worth_sketching(cues, odds) & [each.shared < MOSTLY_SHARED for each in found])
     for first in range(0, len(rows), SKETCHES):
         some = rows[first : first + SKETCHES]
-        theirs = [found[row] for row in some]
-        cues = np.array([each.cues for each in theirs])
-        answers[some] = sum(
-            eye(maps, cues) * shares[:, None] for maps, shares in channel.sketch(poses.only(some), theirs)
-        )
+        sketches = channel.sketch(poses.only(some), [found[row] for row in some])
+        answers[some] = sum(eye(maps, cues[some]) * shares[:, None] for maps, shares in sketches)
     return answers
 
 

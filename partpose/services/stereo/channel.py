@@ -39,6 +39,7 @@ Source = Callable[[Sight, Sequence[StereoModel], np.ndarray, Cover], list[Hypoth
 WAVE = 8  # hypotheses
 PATIENCE = 2  # waves in a row with nothing sure, after which a source is left
 MOST_VOTES = 4
+LEAST_ODDS = -7.0  # by its cues, for a pose to be sketched
 STILL_SUPPORTED = 0.75  # a hypothesis is dropped once others have claimed more of its support than this leaves
 NEARBY = 0.5  # of the diameter: hypotheses centred this near may explain the same edges
 GLANCE, ROUGH_GLANCE = (80, FIT_PX), (24, 4.0)  # samples per image, and the pixels within which an edge supports one
@@ -52,7 +53,6 @@ REMEASURE = FIRST[0][-1:], *FIRST[1:]
 
 class Pair:
     kind = "pair"
-    worth_sketching = -7.0
     cues = Cues(cues.CUES, rivalry.LEAD, ODDS | cues.CUES)
     T_data_channel = np.eye(4)
 
@@ -139,6 +139,9 @@ class Pair:
         return self._evidence(
             refine(candidate.model, candidate.T, self.sight, self.cover, own, placement.fit, REMEASURE), own
         )
+
+    def worth_sketching(self, cues: np.ndarray, odds: np.ndarray) -> np.ndarray:
+        return odds > LEAST_ODDS
 
     def sketch(self, proposals: Proposals, found: Sequence[Evidence]) -> list[tuple[np.ndarray, np.ndarray]]:
         placed = zip(found, proposals.owns.tolist(), strict=True)
