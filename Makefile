@@ -4,7 +4,7 @@ PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 SOURCES := $(shell find partpose/services -name '*.py')
 
-.PHONY: demo serve test test-server test-others lint lock
+.PHONY: demo serve test test-server test-vision test-others lint lock
 
 demo: .venv/base.done .venv/kernels.done
 	$(BIN)/partpose demo
@@ -14,14 +14,20 @@ serve: .venv/base.done .venv/kernels.done
 
 test: .venv/dev.done .venv/kernels.done
 	$(BIN)/partpose compile
-	$(if $(TESTS),$(BIN)/pytest $(TESTS),$(MAKE) --no-print-directory --keep-going --jobs 2 test-server test-others)
+	$(if $(TESTS),$(BIN)/pytest $(TESTS),$(MAKE) --no-print-directory --keep-going --jobs 3 test-server test-vision test-others)
 
 # The server's tests mostly wait, for processes and leases, so the others run beside them and give way.
+VISION := tests/depth tests/recognise tests/stereo
+IN_ONE_PIECE = @report=$$($(1) 2>&1); status=$$?; printf '\n%s\n' "$$report"; exit $$status
+
 test-server:
-	@report=$$($(BIN)/pytest tests/server 2>&1); status=$$?; printf '\n%s\n' "$$report"; exit $$status
+	$(call IN_ONE_PIECE,$(BIN)/pytest tests/server)
+
+test-vision:
+	$(call IN_ONE_PIECE,nice -n 10 $(BIN)/pytest $(VISION))
 
 test-others:
-	nice -n 10 $(BIN)/pytest --ignore tests/server
+	nice -n 10 $(BIN)/pytest $(addprefix --ignore=,tests/server $(VISION))
 
 lint: .venv/dev.done
 	$(BIN)/ruff check .

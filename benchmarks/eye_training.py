@@ -54,7 +54,7 @@ def train_eye(sets: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray, float]], 
     rng, sizes = np.random.default_rng(0), [len(each[1]) for each in sets]
     sketches = [sketch for each in sets for sketch in each[0]]
     cues, answers = (np.concatenate([each[k] for each in sets], dtype=np.float32) for k in (1, 2))
-    shares = np.repeat([each[3] for each in sets], sizes)
+    cues, shares = cues.clip(min=0), np.repeat([each[3] for each in sets], sizes)  # rounding can leave one under 0
     learner = Learner(sketches[0].shape[-1], cues, answers.shape[1]).to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(learner.parameters(), weight_decay=DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=steps, pct_start=0.1)

@@ -8,7 +8,7 @@ adds sets from our own simulator. WORK keeps those, the trained models and the e
 A round runs every set twice, with the weights of the round before, so that the judge meets its own mistakes. The first
 pass fits what looks at poses, and the second what decides on their answers. The eye needs `pip install torch`. The
 weights are written into the package. With --left-out they stay as they are, and each SET is scored with weights fitted
-on all the others.
+on WORK's examples from our simulator alone.
 """
 
 import argparse
@@ -28,6 +28,7 @@ import trimesh
 from benchmarks.bop import Dataset, Part
 from benchmarks.judge_examples import Recorder
 from benchmarks.judge_training import train
+from benchmarks.markdown import print_table
 from benchmarks.offline import Trained
 from benchmarks.score import score
 from benchmarks.stereo_real import RealPairs
@@ -42,7 +43,7 @@ from partpose.services.stereo.channel import Pair
 REAL_WORTH = defaultdict(lambda: 3.0, eye=1.5, lead=6.0, verdict=8.0, error=15.0)
 RENDERED_WORTH = defaultdict(lambda: 3.0, eye=1.0, verdict=4.0)
 NEAR_WORTH = defaultdict(lambda: 1.0, eye=0.6, verdict=0.3)  # few cells hold as many look-alikes as the `near` sets
-EYE_STEPS = 20_000
+EYE_STEPS = {Scans: 20_000, Pair: 8_000}
 SIGNED = {Scans: scan_sketch.SIGNED, Pair: pair_sketch.SIGNED}
 LOOKING, DECIDING = ("rough", "aligned", "presence", "eye"), ("lead", "verdict", "error")
 PACKED = "--frames 8 3 2 2 2"
@@ -78,7 +79,7 @@ SIMULATED = {  # the arguments of `benchmarks.fresh`, and the ways in which the 
     "near5": ("--kind near --parts 10 --sensor clean --seed 53 --frames 2 14", "stereo"),
 }
 SHORTENED = ("basic1",)
-SHOWN = "precision", "recall", "wrong_picks", "pickable"
+SHOWN = "recall", "precision", "pickable", "wrong_picks"
 
 
 def signs(channel: type[Scans] | type[Pair]) -> dict[str, list[int]]:
@@ -119,14 +120,16 @@ def record(trained: Trained, real: bool, work: Path, names: tuple[str, ...]) -> 
     (folder / f"{stem}.{number}.pkl").write_bytes(pickle.dumps(examples))
 
 
-def fit(work: Path, real: set[str], names: tuple[str, ...], without: str = "") -> None:
-    """Train the networks of these names on the examples in `work`, but for one set's, and write their weights."""
+def fit(work: Path, real: set[str], names: tuple[str, ...], only_simulated: bool = False) -> None:
+    """Train the networks of these names on the examples in `work`, and write their weights."""
     weights, sets = json.loads(judge.WEIGHTS.read_text()), defaultdict(lambda: defaultdict(list))
     for file in sorted((work / "examples").glob("*.pkl")):
         name, mode = file.name.split(".")[:2]
-        for network, examples in pickle.loads(file.read_bytes()).items() if without not in name.split("@") else ():
-            sets[Pair if mode == "stereo" else Scans, network][name, mode].append(examples)
-    for (channel, network), rounds in ((key, each) for key, each in sets.items() if key[1] in names):
+        if _is_simulated(name) or not only_simulated:
+            for network, examples in pickle.loads(file.read_bytes()).items():
+                if network in names:
+                    sets[Pair if mode == "stereo" else Scans, network][name, mode].append(examples)
+    for (channel, network), rounds in sets.items():
         joined = [
             (*map(np.concatenate, zip(*examples, strict=True)), _worth(name, network, real))
             for (name, _), examples in rounds.items()
@@ -134,7 +137,7 @@ def fit(work: Path, real: set[str], names: tuple[str, ...], without: str = "") -
         if network == "eye":
             from benchmarks.eye_training import train_eye
 
-            eye.store(channel.kind, train_eye(joined, SIGNED[channel], EYE_STEPS))
+            eye.store(channel.kind, train_eye(joined, SIGNED[channel], EYE_STEPS[channel]))
         else:
             fitted = train(network, signs(channel)[network], joined)._asdict()
             weights[channel.kind][network] = {field: values.round(4).tolist() for field, values in fitted.items()}
@@ -143,26 +146,29 @@ def fit(work: Path, real: set[str], names: tuple[str, ...], without: str = "") -
 
 
 def _worth(name: str, network: str, real: set[str]) -> float:
+    if "@" in name:
+        return 1.0
     if name.startswith("near"):
         return NEAR_WORTH[network]
     if name in real:
         return REAL_WORTH[network]
-    return 1.0 if "@" in name or name.removesuffix("-short") in SIMULATED else RENDERED_WORTH[network]
+    return 1.0 if _is_simulated(name) else RENDERED_WORTH[network]
 
 
-def left_out(runs: list[Trained], real: set[str], work: Path) -> None:
-    print("| Set left out | Input |", " | ".join(SHOWN), "|\n" + "|---" * (len(SHOWN) + 2) + "|")
-    for name in dict.fromkeys(trained.dataset.root.name for trained in runs):
-        own = [trained for trained in runs if trained.dataset.root.name == name]
-        folder = Path(shutil.copytree(eye.FOLDER, work / "left-out", dirs_exist_ok=True))
-        with patch.object(judge, "WEIGHTS", folder / judge.WEIGHTS.name), patch.object(eye, "FOLDER", folder):
-            fit(work, real, LOOKING + DECIDING, name)
-            for trained in own:
-                found = [
-                    e for frame in trained.dataset.frames for e in trained.estimates(frame, trained.recognise(frame))
-                ]
-                figures = score(trained.dataset, found)
-                print(f"| `{name}` | {trained.mode} |", *(f"{figures[each]} |" for each in SHOWN), flush=True)
+def _is_simulated(name: str) -> bool:
+    return all(each.removesuffix("-short") in SIMULATED for each in name.split("@"))
+
+
+def left_out(runs: list[Trained], work: Path) -> None:
+    folder, rows = Path(shutil.copytree(eye.FOLDER, work / "left-out", dirs_exist_ok=True)), []
+    with patch.object(judge, "WEIGHTS", folder / judge.WEIGHTS.name), patch.object(eye, "FOLDER", folder):
+        fit(work, set(), LOOKING + DECIDING, only_simulated=True)
+        for trained in runs:
+            found = [e for frame in trained.dataset.frames for e in trained.estimates(frame, trained.recognise(frame))]
+            figures = score(trained.dataset, found)
+            heading = {"Set": f"`{trained.dataset.root.name}`", "Input": trained.mode}
+            rows.append(heading | {name: str(figures[name]) for name in SHOWN})
+    print_table("With a judge that was fitted on our simulator alone", rows)
 
 
 def main() -> None:
@@ -185,7 +191,7 @@ def main() -> None:
     runs = [trained for given in options.rendered + options.real for trained in opened(given)]
     real = {Path(given.rsplit(":", 1)[0]).name for given in options.real}
     if options.left_out:
-        return left_out(runs, real, options.work)
+        return left_out(runs, options.work)
     for name, (arguments, modes) in SIMULATED.items() if options.simulate else ():
         if not (options.work / name).exists():
             subprocess.run(

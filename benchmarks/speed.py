@@ -3,7 +3,8 @@
     python -m benchmarks.speed DATA [--release FOLDER] [--keep FOLDER] [--prepare] [SERIES ...]
 
 DATA holds the sets by their names. --release is the source of release 0.1.0, as `git archive` gives it; it is served
-with this Python, and gets no pictures. Open3D needs the `open3d` extra, and is timed from decoded depth.
+with this Python (after `pip install --target FOLDER deflate`), and gets no pictures.
+Open3D needs the `open3d` extra, and is timed from decoded depth.
 Each frame that holds a known part is sent in every way, in turn, before the next. A time is the median over those
 frames, after one call of each kind to warm up. A full bin is a frame with ten known parts or more.
 """
