@@ -1,7 +1,7 @@
 """How kernels are compiled and spread over cores."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Any, cast
 
@@ -37,11 +37,24 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 
 
 def parallel[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """`[work(item) for item in items]` on all threads. `work` must not call this again."""
+    """`[work(item) for item in items]` on all threads. The caller's works too, since waking another takes a while."""
     items, threads = list(items), thread_count()
     if threads == 1 or len(items) < 2:
         return [work(item) for item in items]
-    return list(_pool(threads).map(work, items))
+    outcomes = [Future[R]() for _ in items]
+    waiting = iter(list(zip(items, outcomes, strict=True)))
+
+    def serve() -> None:
+        for item, outcome in waiting:
+            try:
+                outcome.set_result(work(item))
+            except Exception as error:
+                outcome.set_exception(error)
+
+    for _ in range(min(threads, len(items)) - 1):
+        _pool(threads - 1).submit(serve)
+    serve()
+    return [outcome.result() for outcome in outcomes]
 
 
 def together[T, R](first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
