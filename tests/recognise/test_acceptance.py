@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 from partpose.services import engine
+from partpose.services.depth.jobs import open_scans
 from partpose.services.depth.scan import scan_points
 from partpose.services.geometry.camera import Camera
-from partpose.services.geometry.poses import invert, transform, turn
+from partpose.services.geometry.poses import invert, pose, transform, turn
 from partpose.services.observations import Cloud, DepthImage, FurtherView
+from partpose.services.recognise.channel import Proposals
+from partpose.services.recognise.fit import examine
 from partpose.services.results import Search, Start
 from partpose.services.simulation.scenes import overhead
 from partpose.services.simulation.solids import block, drilled, rod, to_mesh
@@ -160,3 +163,14 @@ def test_a_search_stops_once_it_has_enough_and_goes_on_if_it_has_not():
     assert all(
         any(np.allclose(a.T_camera_part, b.T_camera_part, atol=0.2) for b in late.detections) for a in early.detections
     )
+
+
+@pytest.mark.parametrize(("branch", "free"), [("aside", False), ("down", True)])
+def test_a_tee_is_free_to_turn_about_its_run_only_while_its_branch_is_hidden(branch, free):
+    mesh = to_mesh(rod(28, 70, (0, 0, -35)).rotate((0, 90, 0)) + rod(14, 30))
+    tee, view = learn("tee", mesh).ranging, overhead(650, 0)
+    item = laid("tee", mesh, attitude=turn(np.array([np.pi if branch == "down" else np.pi / 2, 0, 0])))
+    channel = open_scans(look([item], view=view), [tee], Search())
+    true = Proposals.of(tee, (view @ item.T_world_part @ pose(translation=mesh.centre))[None], 1)
+    ((found,),) = examine(channel, [true], "", finely=True)
+    assert found.log_odds > 0 and (channel.inspect(found, [], 1).free_mm > 0.05 * tee.diameter) == free

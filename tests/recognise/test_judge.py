@@ -69,6 +69,7 @@ def test_accuracy_holds_on_a_few_frames_of_each_set(test_data, name, mode):
     figures = score(
         dataset, [e for frame in dataset.frames for e in trained.estimates(frame, trained.recognise(frame))]
     )
+    print(name, mode, figures)
     assert figures["recall"] >= least[mode][0] and (figures["pickable"] or 0) >= least[mode][1], figures
     most_wrong = KNOWN_WRONG.get((name, mode), 0.2 if "real" in name else 0.04)
     assert figures["precision"] >= 0.8 and (figures["wrong_picks"] or 0) <= most_wrong, figures

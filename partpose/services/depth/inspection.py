@@ -11,6 +11,7 @@ from partpose.services.depth.view import View
 from partpose.services.geometry.views import nearest_view
 from partpose.services.image.contour import edge_width, edges_alone, trace
 from partpose.services.model.samples import columns
+from partpose.services.recognise.alternatives import LOOSE, loosest_turns
 from partpose.services.recognise.channel import ODDS, Candidate, Inspection, lead_cues, logarithm, odds_cues
 
 SIZES = {  # what speaks for one of two poses. Areas and lengths enter by their logarithms
@@ -55,11 +56,14 @@ def inspect(
 ) -> Inspection:
     """`views` come with `T_scan_channel`. Leads add up over them, and misfit is averaged by `weights`."""
     model, sides, closeups = candidate.model, np.zeros((len(rivals), 2, len(SIZES))), []
+    turns = loosest_turns(model, candidate.T, candidate.evidence.system) if candidate.log_odds > 0 else []
+    against = np.zeros(len(turns))
     for view, T_scan_channel in views:
         scan, T = view.scan, T_scan_channel @ candidate.T
         closeup = look_closely(scan, model.shape_in(scan), T, own)
         alpha, beta, area = verification(closeup)
         closeups.append((alpha, beta, area, *misfits(closeup).ravel()))
+        against += [_net(take_sides(closeup, model.shape_in(scan), T_scan_channel @ each)) for each in turns]
         ours = _trace(view, candidate, T, own) if rivals and len(view.gradient) else None
         for rival, side in zip(rivals, sides, strict=True):
             T_rival = T_scan_channel @ rival.T
@@ -71,7 +75,13 @@ def inspect(
     conspicuous = _conspicuous(dict(zip(CLOSEUP, close.tolist(), strict=True)))
     close[AREAS] = logarithm(close[AREAS])
     leads = lead_cues(sides, [candidate, *rivals], cues[_CONDITIONS])
-    return Inspection(np.concatenate([odds_cues([candidate])[0], close, [conspicuous], cues]), leads)
+    free_mm = LOOSE * model.diameter * bool((against < SMALLEST_PATCH).any())
+    return Inspection(np.concatenate([odds_cues([candidate])[0], close, [conspicuous], cues]), leads, free_mm)
+
+
+def _net(areas: np.ndarray) -> float:
+    """Of `take_sides`: the area that speaks for the pose, less that for its rival."""
+    return float(areas[0, :2].sum() - areas[1, :2].sum())
 
 
 def _conspicuous(areas: dict[str, float]) -> float:

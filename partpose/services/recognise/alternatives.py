@@ -5,10 +5,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from partpose.services.geometry.poses import invert, pose
+from partpose.services.geometry.poses import invert, pose, turn
+from partpose.services.geometry.solver import covariance
 from partpose.services.model.known import SAME_PLACE, Known
-from partpose.services.model.sameness import distinct
+from partpose.services.model.sameness import distinct, spin_axes
 
+LOOSE = 0.07  # of the diameter: a little more than the usual tolerance
+MOSTLY_A_TURN = 0.8
 SIDESTEP = 0.3  # of the part's width
 SIMILAR = 0.25  # of the longest side: how far the boxes of two parts of one family may differ
 HALF_TURNS = [pose(np.diag(signs)) for signs in ((1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1))]
@@ -24,6 +27,24 @@ def restarts_of(model: Known, T: np.ndarray) -> np.ndarray:
     poses[-2, :3, 3] += aside
     poses[-1, :3, 3] -= aside
     return poses
+
+
+def loosest_turns(model: Known, T: np.ndarray, system: np.ndarray) -> list[np.ndarray]:
+    """The pose moved either way along what its fit holds least, if that is a turn, such as a tee's about its run.
+
+    The fit's covariance does not show that such a turn is free, as the facets of a round face seem to hold it.
+    """
+    if len(spin_axes(model.part, T)):
+        return []
+    scale = np.repeat([1, model.diameter / 2], 3)
+    spread = covariance(system, model.diameter / 2, np.zeros((0, 3)))[0]
+    way = np.linalg.eigh(spread * np.outer(scale, scale))[1][:, -1]
+    if way[3:] @ way[3:] < MOSTLY_A_TURN:
+        return []
+    step = way / scale
+    moved = step[:3] + np.cross(step[3:], model.solid.skin @ T[:3, :3].T)
+    step *= LOOSE * model.diameter / np.linalg.norm(moved, axis=1).max()
+    return [pose(translation=each[:3]) @ turn(each[3:], T[:3, 3]) @ T for each in (step, -step)]
 
 
 def siblings_of(model: Known, other: Known) -> np.ndarray:
