@@ -47,15 +47,14 @@ def trained_models(folder, stereo, parts):
 
 
 FRAMES = {  # a set's frames and parts, and the least recall and share pickable for each input
-    "real-zivid": ([(1, 0)], (1, 2, 3, 4), {"depth": (0.6, 0.22), "picture": (0.65, 0.25)}),
-    "real-bins": ([(1, 2), (1, 3), (1, 5)], (1, 2), {"depth": (0.8, 0.15), "picture": (0.8, 0.15)}),
-    "real-range": ([(1, 0), (1, 1)], (201,), {"depth": (0.7, 0), "picture": (0.7, 0)}),
-    "shop": ([(1, 3), (1, 5)], (6, 8), {"depth": (0.88, 0.7), "picture": (0.9, 0.75), "stereo": (0.12, 0.08)}),
-    "shop-speckle": ([(1, 3), (1, 5)], (6, 8), {"depth": (0.6, 0.2), "picture": (0.7, 0.4)}),
+    "real-zivid": ([(1, 0)], (1, 2, 3, 4), {"depth": (0.8, 0.28), "picture": (0.82, 0.36)}),
+    "real-bins": ([(1, 2), (1, 3), (1, 5)], (1, 2), {"depth": (0.85, 0.4), "picture": (0.85, 0.5)}),
+    "real-range": ([(1, 0), (1, 1)], (201,), {"depth": (0.82, 0), "picture": (0.86, 0)}),
+    "shop": ([(1, 3), (1, 5)], (6, 8), {"depth": (0.93, 0.88), "picture": (0.93, 0.9), "stereo": (0.15, 0.1)}),
+    "shop-speckle": ([(1, 3), (1, 5)], (6, 8), {"depth": (0.8, 0.2), "picture": (0.88, 0.4)}),
     "poly": ([(2, 0), (2, 2)], (1, 3), {"depth": (0.9, 0.7), "stereo": (0.85, 0.7)}),
     "machined": ([(2, 1), (2, 4)], (3, 4), {"depth": (0.9, 0.8), "stereo": (0.85, 0.7)}),
 }
-KNOWN_WRONG = {("real-bins", "depth"): 0.25}  # a fault: one of four accepted poses is 7.7 mm from its label
 
 
 @pytest.mark.parametrize(("name", "mode"), [(name, mode) for name, (*_, modes) in FRAMES.items() for mode in modes])
@@ -69,7 +68,6 @@ def test_accuracy_holds_on_a_few_frames_of_each_set(test_data, name, mode):
     figures = score(
         dataset, [e for frame in dataset.frames for e in trained.estimates(frame, trained.recognise(frame))]
     )
-    print(name, mode, figures)
     assert figures["recall"] >= least[mode][0] and (figures["pickable"] or 0) >= least[mode][1], figures
-    most_wrong = KNOWN_WRONG.get((name, mode), 0.2 if "real" in name else 0.04)
-    assert figures["precision"] >= 0.8 and (figures["wrong_picks"] or 0) <= most_wrong, figures
+    most_wrong = 0.1 if "real" in name else 0.04  # real labels are rough
+    assert figures["precision"] >= 0.9 and (figures["wrong_picks"] or 0) <= most_wrong, figures

@@ -12,7 +12,8 @@ from partpose.services.jit import inner, kernel
 
 Vector = tuple[float, float, float]
 
-DAMPING = 1e-4  # of the mean curvature: a direction that the data leaves free stays where it is
+# Of the mean curvature: a direction that the data leaves free stays where it is. Few edges may hold a turn.
+SHIFT_DAMPING, TURN_DAMPING = 1e-3, 1.5e-4
 
 
 @inner
@@ -74,8 +75,8 @@ def take_step(system: np.ndarray, T_camera_part: np.ndarray, radius: float) -> f
     if not trace > 0:
         return 0.0
     for i in range(3):
-        system[i, i] += DAMPING * trace / 6
-        system[i + 3, i + 3] += DAMPING * trace / 6 * radius**2
+        system[i, i] += SHIFT_DAMPING * trace / 6
+        system[i + 3, i + 3] += TURN_DAMPING * trace / 6 * radius**2
     for i in range(6):
         for j in range(i + 1, 6):
             factor = system[i, j] / system[i, i]

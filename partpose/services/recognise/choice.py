@@ -10,7 +10,7 @@ from partpose.services.model.solids import interpenetrate
 from partpose.services.recognise.channel import NOBODY, Candidate, Channel
 from partpose.services.recognise.fit import reconsider
 
-SHARED = 0.2  # of a candidate's data: two parts cannot both explain so much
+SHARED = 0.17  # of a candidate's data: two parts cannot both explain so much
 SUNK = 0.1  # of either part, well inside the other
 HOPE = 2.0  # log odds that a candidate may yet gain once its neighbours are known
 
