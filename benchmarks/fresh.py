@@ -118,7 +118,8 @@ class Recorder:
 
     def record(self, folder: Path, frame: int, scene: Scene, seed: int) -> None:
         """Add the frame's images to a scene's folder, and its entries to the scene's JSON files."""
-        T_camera_world = overhead(self.distance_mm, np.random.default_rng(seed).uniform(3, 20), seed)
+        tilt = np.random.default_rng(seed).uniform(3, 20) if self.options.tilt is None else self.options.tilt
+        T_camera_world = overhead(self.distance_mm, tilt, seed)
         depth, left, right = self._images(scene, T_camera_world, seed)
         images = {"depth/{:06d}.png": np.rint(depth / self.step_mm).astype(np.uint16)}
         for name, image in (images | {"left/{:06d}.jpg": left, "right/{:06d}.jpg": right}).items():
@@ -183,6 +184,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--parts", type=int, default=8)
     parser.add_argument("--frames", type=int, nargs="+", help="of each of the kind's scenes")
     parser.add_argument("--width", type=int, default=1024, help="of the images, which are 4:3; 2592 is 5 megapixels")
+    parser.add_argument("--tilt", type=float, help="of the camera in degrees; by default from 3 to 20")
     parser.add_argument("--stereo", action=argparse.BooleanOptionalAction, default=True)
     options = parser.parse_args(arguments)
     make_stock, scenes, frames = KINDS[options.kind]
