@@ -77,7 +77,7 @@ def test_a_symmetric_part_keeps_one_pose_from_frame_to_frame(name, attitude):
     trained, item = learn(name, moved(sample(name), T_file_part)), laid(name, attitude=attitude)
     assert not trained.part.symmetry.trivial
     poses = [only(find(look([item], seed), trained)).T_camera_part for seed in range(20)]
-    assert max(error(trained, T, ABOVE @ item.T_world_part @ invert(T_file_part)) for T in poses) < 0.75
+    assert max(error(trained, T, ABOVE @ item.T_world_part @ invert(T_file_part)) for T in poses) < 0.7
     assert max(np.degrees(angle_between(T, poses[0])) for T in poses) < 2
 
 

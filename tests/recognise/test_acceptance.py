@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from manifold3d import Manifold, OpType
 
 from partpose.services import engine
 from partpose.services.depth.jobs import open_scans
@@ -96,6 +97,14 @@ def test_a_wide_thin_panel_is_found():
     mesh = to_mesh(drilled(block((240, 190, 2)), 30, [(60, 50)]))
     trained, item = learn("panel", mesh), laid("panel", mesh)
     assert error(trained, only(find(look([item], camera=WIDE), trained)).T_camera_part, ABOVE @ item.T_world_part) < 1
+
+
+def test_a_perforated_plate_is_not_placed_a_hole_off():
+    holes = [rod(3, 4, (x, y, -1)).simplify(0.3) for x in range(5, 240, 5) for y in range(5, 100, 5)]
+    mesh = to_mesh(block((240, 100, 2)) - Manifold.batch_boolean(holes, OpType.Add))
+    trained, item = learn("plate", mesh), laid("plate", mesh)
+    (found,) = find(look([item], camera=WIDE), trained).detections
+    assert error(trained, found.T_camera_part, ABOVE @ item.T_world_part) < 1.5
 
 
 def test_foil_never_leaves_a_table_empty():

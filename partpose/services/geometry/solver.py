@@ -13,7 +13,7 @@ from partpose.services.jit import inner, kernel
 Vector = tuple[float, float, float]
 
 # Of the mean curvature: a direction that the data leaves free stays where it is. Few edges may hold a turn.
-SHIFT_DAMPING, TURN_DAMPING = 1e-3, 1.5e-4
+SHIFT_DAMPING, TURN_DAMPING = 1e-3, 3e-4
 
 
 @inner

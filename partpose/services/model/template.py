@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from partpose.services.geometry.camera import Camera, Lens
@@ -17,6 +18,7 @@ VIEWS = 642
 VIEW_DISTANCE = 6.0  # diameters
 VIEW_PIXELS = 200, 800  # across the diameter: more for a slender part
 WIDTH_PIXELS = 16  # across its width
+PERFORATION = np.ones((3, 3), np.uint8)  # smaller holes are no outline: all alike, they would hold a fit one hole off
 SURFACE_POINTS = 4000
 SURFACE_PER_VIEW = 640
 OUTLINE_PER_VIEW = 160
@@ -70,8 +72,9 @@ def make_template(mesh: Mesh, light: Mesh, diameter: float) -> tuple[Template, n
         _mark_visible(points, normals, T, camera.lens, rendering.depth, seen[view])
         shown = np.flatnonzero(seen[view])[:SURFACE_PER_VIEW]
         visible[view, : len(shown)], areas[view] = shown, np.count_nonzero(rendering.faces >= 0) / pixels**2
-        for kind, (table, find) in enumerate(((outline, outline_rows), (contour, contour_rows))):
-            rows = find(facets, rendering)
+        closed = rendering._replace(depth=cv2.morphologyEx(rendering.depth, cv2.MORPH_OPEN, PERFORATION))
+        found = outline_rows(facets, closed), contour_rows(facets, rendering)
+        for kind, (table, rows) in enumerate(zip((outline, contour), found, strict=True)):
             rows = rows[_best_spread(rows[:, 0], rows[:, 1], diameter, table.shape[1])]
             table[view, : len(rows)], counts[kind, view] = np.rint(rows * UNIT / [[diameter], [1], [1]]), len(rows)
 

@@ -76,6 +76,7 @@ class Account(NamedTuple):
     cover: float  # as in `Detection`
     fault: str  # what speaks most against it
     doubt: str | None  # why it is not to be accepted, however likely it is
+    most_score: float = 1.0
 
 
 def logarithm(sizes: np.ndarray) -> np.ndarray:

@@ -39,6 +39,7 @@ def report(channel: Channel, verdict: Verdict, search: Search) -> Detection:
     error = max(error, verdict.inspection.free_mm)
     spread = formal + isotropic(error / DEVIATIONS, model.diameter / 2, spin_axes(model.part, T))
     account = channel.account(best, verdict.inspection)
+    score = min(score, account.most_score)
     rivals = [
         Rival(rival.model.name, orthonormal(rival.T), min(score, float(2 * score * expit(-lead))))
         for rival, lead in verdict.rivals

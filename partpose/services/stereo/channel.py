@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
+from scipy.special import expit
 
 from partpose.services.errors import InputError
 from partpose.services.geometry.box import Box
@@ -178,7 +179,9 @@ class Pair:
         }
 
     def account(self, candidate: Candidate, inspected: Inspection) -> Account:
-        return account(candidate.evidence.detail, self.sight)
+        """A pair has no closer look than the eye's, so nothing can make up for a pose that the eye finds unlikely."""
+        most_score = 1.0 if candidate.log_odds > 0 else float(expit(candidate.log_odds))
+        return account(candidate.evidence.detail, self.sight)._replace(most_score=most_score)
 
     def vacancy(self, found: Candidate, T_start: np.ndarray) -> float:
         return vacancy(found.evidence.detail, T_start, self.sight)
