@@ -43,7 +43,7 @@ def recognise(channel: Channel, search: Search, watch: Stopwatch) -> Findings:
             findings = _conclude(channel, pool.candidates, search, watch, most=first)
             if search.enough(findings):
                 return findings
-            first *= FIRST_TRY
+            first *= FIRST_TRY if any(found.accepted for found in findings.detections) else FIRST_TRY**2
             pool.claim_again()
     return _conclude(channel, pool.candidates, search, watch)
 
