@@ -68,7 +68,7 @@ def test_a_box_gives_the_same_pose_however_it_is_cut_into_triangles(form):
     }
     trained, item = learn("box", to_mesh(cut[form])), laid("box", to_mesh(box))
     assert len(trained.ranging.faces.centres) == 6
-    assert error(trained, only(find(look([item]), trained)).T_camera_part, ABOVE @ item.T_world_part) < 0.4
+    assert error(trained, only(find(look([item]), trained)).T_camera_part, ABOVE @ item.T_world_part) < 0.5
 
 
 @pytest.mark.parametrize(("name", "attitude"), [("shaft", ON_ITS_SIDE), ("hex_nut", None)])

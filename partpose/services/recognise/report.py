@@ -10,11 +10,12 @@ from partpose.services.geometry.solver import covariance, isotropic
 from partpose.services.model.sameness import same_place, spin_axes
 from partpose.services.recognise.channel import Account, Channel
 from partpose.services.recognise.judge import judge_for
-from partpose.services.recognise.rivals import DECISIVE, Verdict
+from partpose.services.recognise.rivals import Verdict
 from partpose.services.results import ACCEPT_SCORE, LIST_SCORE, Detection, Rival, Search
 
 TOLERANCE = 0.05  # of the diameter, unless the search says
 LOOKALIKE = 3.0  # the log odds against a mirrored or scaled copy, before the data is seen
+LOOKALIKE_THERE = 1.0  # and those that it needs by itself; its size may be off too
 MARGIN = 1.2  # times the error that 19 in 20 poses stay within: so much must fit into the tolerance
 DEVIATIONS = 4.7  # that error, in standard deviations of each of a pose's six numbers
 
@@ -50,7 +51,7 @@ def report(channel: Channel, verdict: Verdict, search: Search) -> Detection:
     found.evidence |= {"source": best.source, "error_mm": round(error, 3)}
     found.unconstrained = MARGIN * error > tolerance or account.doubt is not None
     lookalike, lead = verdict.lookalike or (best, np.inf)
-    if lead < -LOOKALIKE and lookalike.log_odds > DECISIVE / 2:
+    if lead < -LOOKALIKE and lookalike.log_odds > LOOKALIKE_THERE:
         found.size = float(np.cbrt(np.linalg.det(lookalike.T[:3, :3])))
         found.score *= float(expit(lead + LOOKALIKE))
     found.reason = None if found.accepted else _reason(found, account, MARGIN * error, tolerance)
