@@ -21,6 +21,7 @@ from partpose.services.recognise.channel import (
     lead_cues,
     odds_cues,
 )
+from partpose.services.recognise.pool import LIKELY
 from partpose.services.results import Outcome
 from partpose.services.stereo import cues, rivalry
 from partpose.services.stereo.alignment import FIT_PX, align, support
@@ -40,7 +41,6 @@ Source = Callable[[Sight, Sequence[StereoModel], np.ndarray, Cover], list[Hypoth
 WAVE = 8  # hypotheses
 PATIENCE = 2  # waves in a row with nothing sure, after which a source is left
 MOST_VOTES = 4
-UNLIKELY = -1.0  # log odds
 LEAST_ODDS = -7.0  # by its cues, for a pose to be sketched
 STILL_SUPPORTED = 0.75  # a hypothesis is dropped once others have claimed more of its support than this leaves
 NEARBY = 0.5  # of the diameter: hypotheses centred this near may explain the same edges
@@ -181,7 +181,7 @@ class Pair:
 
     def account(self, candidate: Candidate, inspected: Inspection) -> Account:
         """A pair has no closer look than the eye's, so nothing can make up for a pose that the eye finds unlikely."""
-        most_score = 1.0 if candidate.log_odds > UNLIKELY else float(expit(candidate.log_odds))
+        most_score = 1.0 if candidate.log_odds > LIKELY else float(expit(candidate.log_odds))
         return account(candidate.evidence.detail, self.sight)._replace(most_score=most_score)
 
     def vacancy(self, found: Candidate, T_start: np.ndarray) -> float:
