@@ -12,6 +12,7 @@ from partpose.services.depth.emptiness import outcome_without_parts
 from partpose.services.depth.flat_search import FlatSearch
 from partpose.services.depth.model import RangeModel
 from partpose.services.depth.refinement import Schedule
+from partpose.services.depth.scan import tolerance
 from partpose.services.depth.view import View
 from partpose.services.depth.vote_search import vote_instead, vote_on_the_rest
 from partpose.services.geometry.poses import invert
@@ -29,6 +30,7 @@ from partpose.services.recognise.channel import (
     Progress,
     Proposals,
 )
+from partpose.services.recognise.loupe import Lookout
 from partpose.services.results import Outcome
 
 SOURCES = "faces", "votes"
@@ -115,6 +117,14 @@ class Scans:
 
     def inspect(self, candidate: Candidate, rivals: Sequence[Candidate], own: int) -> Inspection:
         return inspection.inspect(self.views, candidate.evidence.detail, candidate, rivals, own)
+
+    def lookouts(self, candidate: Candidate) -> list[Lookout]:
+        return [
+            Lookout(
+                v.scan.depth, v.picture.levels, v.scan.lens, T, tolerance(v.scan, candidate.model.diameter, T[2, 3])
+            )
+            for v, T in self._seen(candidate.T)
+        ]
 
     def claim(self, candidate: Candidate, number: int) -> None:
         for view, T in self._seen(candidate.T):

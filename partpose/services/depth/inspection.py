@@ -41,6 +41,7 @@ CLOSEUP = {
 }
 SMALLEST_PATCH, CONSPICUOUS = 1.0, 3.0  # in tolerances squared, and times the misfit elsewhere
 PATCH_SHARE = 0.001  # of the matched area
+DROPPED_SHARE = 0.1  # and of the area that gave no data: a sensor that loses a flank may also see past it
 RAISED = 1 / 3  # such a patch counts for less, as it may be where a neighbour touches
 _CONDITIONS = [list(evidence.CUES).index(name) for name in CONDITIONS]
 VERDICT = ODDS | CLOSEUP | {"conspicuous_patch": -1} | evidence.CUES
@@ -72,7 +73,7 @@ def inspect(
                 theirs, width = _trace(view, rival, T_rival, own), edge_width(scan, model.diameter, T[2, 3])
                 side[:, 4:6] += np.array([edges_alone(ours, theirs, width), edges_alone(theirs, ours, width)]) / width
     cues, close = candidate.evidence.cues, weights @ np.array(closeups)
-    conspicuous = _conspicuous(dict(zip(CLOSEUP, close.tolist(), strict=True)))
+    conspicuous = _conspicuous(dict(zip([*CLOSEUP, *evidence.CUES], [*close.tolist(), *cues.tolist()], strict=True)))
     close[AREAS] = logarithm(close[AREAS])
     leads = lead_cues(sides, [candidate, *rivals], cues[_CONDITIONS])
     free_mm = LOOSE * model.diameter * bool((against < SMALLEST_PATCH).any())
@@ -84,11 +85,12 @@ def _net(areas: np.ndarray) -> float:
     return float(areas[0, :2].sum() - areas[1, :2].sum())
 
 
-def _conspicuous(areas: dict[str, float]) -> float:
+def _conspicuous(cues: dict[str, float]) -> float:
     """0 to 1 for how far one patch misfits more than all the rest. A sensor that makes one makes others too."""
-    patch = max(areas["missing_patch"], areas["overhanging_patch"], RAISED * areas["raised_patch"])
-    elsewhere = areas["missing_elsewhere"] + areas["raised_elsewhere"] + RAISED * areas["overhanging_elsewhere"]
-    least = SMALLEST_PATCH + PATCH_SHARE * areas["matched_area"]
+    patch = max(cues["missing_patch"], cues["overhanging_patch"], RAISED * cues["raised_patch"])
+    elsewhere = cues["missing_elsewhere"] + cues["raised_elsewhere"] + RAISED * cues["overhanging_elsewhere"]
+    dropped = cues["unmeasured"] / (cues["match"] + 1e-9)
+    least = SMALLEST_PATCH + (PATCH_SHARE + DROPPED_SHARE * dropped) * cues["matched_area"]
     return patch**2 / (patch**2 + (least + CONSPICUOUS * elsewhere) ** 2)
 
 

@@ -21,6 +21,7 @@ from partpose.services.geometry.thinning import spread, thin
 from partpose.services.geometry.views import view_directions, view_lookup, view_pose
 from partpose.services.matching.voting import EDGE, SURFACE, Samples, Table, build_table
 from partpose.services.model.drawing import Shape
+from partpose.services.model.features import Features, find_features
 from partpose.services.model.known import Known
 from partpose.services.model.mirrors import find_mirrors
 from partpose.services.model.solids import Solid, make_solid
@@ -46,6 +47,10 @@ class RangeModel(Known):
     faces: Patches
     priors: Priors
     table: Table
+
+    @cached_property
+    def features(self) -> Features:
+        return find_features(self.part, self.light)
 
     @cached_property
     def outer_shape(self) -> Shape:

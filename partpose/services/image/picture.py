@@ -35,7 +35,7 @@ def read_edges(picture: np.ndarray, depth: np.ndarray) -> Picture:
     taps, (height, width) = np.arange(-2, 3), depth.shape
     smooth = np.exp(-0.5 * (taps / BLUR_PX) ** 2)
     slope, smooth = _STEPS * taps * smooth / (taps**2 @ smooth), smooth / smooth.sum()
-    levels = cv2.LUT(picture, _LOGARITHM)
+    levels = levels_of(picture)
     across, down = (cv2.sepFilter2D(levels, cv2.CV_16S, *kernels) for kernels in ((slope, smooth), (smooth, slope)))
     gradient, around = _strongest(across.reshape(height, width, -1), down.reshape(height, width, -1))
     scale = GAIN / (LEAST_CONTRAST * _PER_LOG * _STEPS + AROUND * cv2.blur(around, (AROUND_CELLS, AROUND_CELLS)))
@@ -43,7 +43,12 @@ def read_edges(picture: np.ndarray, depth: np.ndarray) -> Picture:
     if is_painted(picture, depth):
         scale[cv2.dilate(cv2.inRange(picture, (0, 0, 0), (0, 0, 0)), np.ones((5, 5), np.uint8)) > 0] = 0
     _scale(gradient.ravel(), scale.ravel())
-    return Picture(gradient, levels if picture is grey else cv2.LUT(grey, _LOGARITHM))
+    return Picture(gradient, levels if picture is grey else levels_of(grey))
+
+
+def levels_of(picture: np.ndarray) -> np.ndarray:
+    """`Picture.levels`."""
+    return cv2.LUT(picture, _LOGARITHM)
 
 
 def is_painted(picture: np.ndarray, depth: np.ndarray) -> bool:

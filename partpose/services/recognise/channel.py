@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from partpose.services.model.known import Known
 from partpose.services.recognise.eye import LIMITS
+from partpose.services.recognise.loupe import Lookout
 from partpose.services.results import Outcome
 
 NOBODY = 0
@@ -157,6 +158,9 @@ class Channel(Protocol):
         """Let the believed parts correct what is assumed of the sensor. Returns their poses after that."""
 
     def inspect(self, candidate: Candidate, rivals: Sequence[Candidate], own: int) -> Inspection: ...
+
+    def lookouts(self, candidate: Candidate) -> list[Lookout]:
+        """The pose in each camera, for the loupe."""
 
     def claim(self, candidate: Candidate, number: int) -> None: ...
 

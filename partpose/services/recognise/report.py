@@ -8,6 +8,7 @@ from scipy.special import expit
 from partpose.services.geometry.poses import orthonormal
 from partpose.services.geometry.solver import covariance, isotropic
 from partpose.services.model.sameness import same_place, spin_axes
+from partpose.services.recognise import loupe
 from partpose.services.recognise.channel import Account, Channel
 from partpose.services.recognise.judge import judge_for
 from partpose.services.recognise.rivals import Verdict
@@ -54,6 +55,8 @@ def report(channel: Channel, verdict: Verdict, search: Search) -> Detection:
     if lead < -LOOKALIKE and lookalike.log_odds > LOOKALIKE_THERE:
         found.size = float(np.cbrt(np.linalg.det(lookalike.T[:3, :3])))
         found.score *= float(expit(lead + LOOKALIKE))
+    if found.accepted and (doubt := _off_size(verdict) or loupe.doubt(model, channel.lookouts(best), tolerance)):
+        found.unconstrained, account = True, account._replace(doubt=doubt)
     found.reason = None if found.accepted else _reason(found, account, MARGIN * error, tolerance)
     return found
 
@@ -74,6 +77,14 @@ def off_size(size: float) -> str:
         f"A {'smaller' if size < 1 else 'larger'} copy of the part fits better. Either this is another part, or size "
         "and depth disagree: check the calibration's focal length and baseline, and the depth scale."
     )
+
+
+def _off_size(verdict: Verdict) -> str | None:
+    """A scaled copy that leads only narrowly keeps a pose from being accepted if it is also the likelier by itself."""
+    copy, lead = verdict.lookalike or (verdict.best, np.inf)
+    size = float(np.cbrt(np.linalg.det(copy.T[:3, :3])))
+    likelier = size > 0 > lead and lead + verdict.best.log_odds - copy.log_odds < -LOOKALIKE
+    return off_size(size) if likelier else None
 
 
 def _reason(found: Detection, account: Account, error_mm: float, tolerance_mm: float) -> str:

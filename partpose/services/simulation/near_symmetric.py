@@ -31,9 +31,9 @@ def near_symmetric(seed: int) -> tuple[Design, dict[str, Design]]:
         mesh = to_mesh(solid)
         return Design(mesh, mesh, finish)
 
-    part = design(_featured(body, feature, spot, size, depth))
+    part = design(featured(body, feature, spot, size, depth))
     others = {
-        "wider": design(_featured(body, feature, spot, size * WIDER, depth)),
+        "wider": design(featured(body, feature, spot, size * WIDER, depth)),
         "missing": design(body),
         "smaller": part.scaled(SMALLER),
     }
@@ -73,7 +73,7 @@ def _body(kind: str, rng: np.random.Generator) -> tuple[Manifold, np.ndarray, fl
     return solid.rotate((0, 90, 0)), np.array([length * between(0.65, 0.78), 0, top]), radius * 1.1
 
 
-def _featured(body: Manifold, feature: str, spot: np.ndarray, size: float, depth: float) -> Manifold:
+def featured(body: Manifold, feature: str, spot: np.ndarray, size: float, depth: float) -> Manifold:
     """The body with a feature `size` wide at the spot."""
     x, y, top = spot
     match feature:

@@ -21,6 +21,7 @@ from partpose.services.recognise.channel import (
     lead_cues,
     odds_cues,
 )
+from partpose.services.recognise.loupe import NO_DEPTH, Lookout
 from partpose.services.recognise.pool import LIKELY
 from partpose.services.results import Outcome
 from partpose.services.stereo import cues, rivalry
@@ -168,6 +169,10 @@ class Pair:
             side[:] = rivalry.own_edges(ours, theirs, self.sight), rivalry.own_edges(theirs, ours, self.sight)
         leads = lead_cues(sides, [candidate, *rivals], np.zeros(0))
         return Inspection(np.concatenate([odds_cues([candidate])[0], candidate.evidence.cues]), leads)
+
+    def lookouts(self, candidate: Candidate) -> list[Lookout]:
+        cameras = zip(self.sight.eyes, self.sight.levels, strict=True)
+        return [Lookout(NO_DEPTH, levels, eye.lens, eye.T_eye_left @ candidate.T, 0.0) for eye, levels in cameras]
 
     def claim(self, candidate: Candidate, number: int) -> None:
         self._believe(candidate.evidence.detail, number)

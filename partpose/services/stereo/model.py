@@ -12,6 +12,7 @@ from partpose.services.geometry.simplify import lighter
 from partpose.services.geometry.thinning import spread, thin
 from partpose.services.geometry.views import view_lookup
 from partpose.services.matching import voting
+from partpose.services.model.features import Features, find_features
 from partpose.services.model.known import Known
 from partpose.services.model.mirrors import find_mirrors
 from partpose.services.model.solids import Solid, make_solid
@@ -42,6 +43,10 @@ class StereoModel(Known):
     table: voting.Table
     shell: Mesh  # a light copy, to draw
     confirmed_views: int = 0
+
+    @cached_property
+    def features(self) -> Features:
+        return find_features(self.part, self.shell)
 
     @cached_property
     def primitives(self) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from partpose.services.geometry.poses import invert
+from partpose.services.image.picture import levels_of
 from partpose.services.jit import parallel
 from partpose.services.observations import StereoPair
 from partpose.services.stereo.edges import NX, NY, Edges, X, Y
@@ -36,6 +37,10 @@ class Sight:
         """Both images, with their grain smoothed."""
         left, right = (cv2.GaussianBlur(image.grey, (3, 3), 0) for image in self.images)
         return left, right
+
+    @cached_property
+    def levels(self) -> list[np.ndarray]:
+        return [levels_of(image.grey) for image in self.images]
 
     @cached_property
     def bare(self) -> Cover:

@@ -1,0 +1,99 @@
+"""A part's holes, pockets and bosses: where a look-alike would differ, and often all that tells its twins from it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
+
+from partpose.services.geometry.mesh import Mesh
+from partpose.services.geometry.poses import transform
+from partpose.services.model.drawing import Shape
+from partpose.services.model.known import DECLARED_SPINS, MOVED
+from partpose.services.parts import Part
+
+CENTRE, NORMAL, RADIUS = slice(0, 3), slice(3, 6), 6  # the columns of a rim
+CREASES_DEG = 25.0, 1.0  # that end a face; by the second, a flat one also ends where a fillet begins
+LEVEL = 0.75  # how well the face round a rim must keep to one direction: a bore's own wall does not
+SIZES = 0.015, 0.22  # of the diameter: the least and the largest radius
+MOST_RIMS, MOST_FEATURES = 200, 16
+SAME = 0.25  # of the radius
+SLIGHT = 0.1  # of the surface: a twin that moves more shows from any side
+ELSEWHERE = 0.005  # and so may one that moves this much besides its features
+
+
+class Features(NamedTuple):
+    shape: Shape  # the mesh that has them
+    rims: np.ndarray  # (F, 7)
+    twins: np.ndarray  # (K, 4, 4) those that differ from the part in small features alone
+    deciding: np.ndarray  # (K, F) booleans: the features that each of them moves
+
+
+def find_features(part: Part, mesh: Mesh) -> Features:
+    """Of a light copy of the part's mesh. One that a declared symmetry moves may lie anywhere, and is left out."""
+    rims = find_rims(mesh, part.diameter)
+    rims = rims[~_moved(rims, part.symmetry.copies(DECLARED_SPINS)).any(axis=0)]
+    deciding = _moved(rims, part.twins)
+    if deciding.any():
+        surface, points = cKDTree(mesh.sample(20_000)[0]), mesh.sample(1000, seed=1)[0]
+        for twin, moved in zip(part.twins, deciding, strict=True):
+            images = transform(twin, points)
+            off = np.isinf(surface.query(images, distance_upper_bound=MOVED * part.diameter)[0])
+            elsewhere = off & ~_in_line(rims[moved], points) & ~_in_line(rims[moved], images)
+            moved &= off.mean() < SLIGHT and elsewhere.mean() < ELSEWHERE
+    kept = np.argsort(~deciding.any(axis=0), kind="stable")[:MOST_FEATURES]
+    close = deciding[:, kept].any(axis=1)
+    return Features(Shape.of(mesh, part.diameter), rims[kept], part.twins[close], deciding[close][:, kept])
+
+
+def find_rims(mesh: Mesh, diameter: float) -> np.ndarray:
+    """(F, 7) the loops at which a face is pierced, widest first. Of those round one spot, the widest stands for all."""
+    rims = np.concatenate([_inner_loops(mesh, degrees) for degrees in CREASES_DEG])
+    rims = rims[(rims[:, RADIUS] > SIZES[0] * diameter) & (rims[:, RADIUS] < SIZES[1] * diameter)]
+    rims = rims[np.argsort(-rims[:, RADIUS].round(3), kind="stable")[:MOST_RIMS]]
+    inside = (cdist(rims[:, CENTRE], rims[:, CENTRE]) < rims[:, RADIUS]) & (rims[:, NORMAL] @ rims[:, NORMAL].T > 0.5)
+    return rims[~np.tril(inside, -1).any(axis=1)]
+
+
+def _inner_loops(mesh: Mesh, crease_deg: float) -> np.ndarray:
+    """A face's outer border runs anticlockwise about its normal, and an inner one the other way."""
+    ends, faces = (column[(mesh.edges[1] >= 0).all(axis=1)] for column in mesh.edges)
+    smooth = np.einsum("ed,ed->e", *mesh.normals[faces.T]) > np.cos(np.radians(crease_deg))
+    regions = _groups(faces[smooth], len(mesh.faces))
+    border = regions[faces[:, 0]] != regions[faces[:, 1]]
+    if not border.any():
+        return np.zeros((0, 7))
+    ends, faces = np.concatenate([ends[border], ends[border, ::-1]]), faces[border].T.ravel()
+    corners, links = np.unique(regions[faces, None] * len(mesh.vertices) + ends, return_inverse=True)
+    loops, (a, b) = _groups(links, len(corners))[links[:, 0]], mesh.vertices[ends.T]
+    lengths = np.linalg.norm(b - a, axis=1)[:, None] + 1e-12
+    sums = np.zeros((loops.max() + 1, 10))
+    np.add.at(sums, loops, np.hstack([(a + b) / 2 * lengths, mesh.normals[faces] * lengths, np.cross(a, b), lengths]))
+    centres, normals, radii = sums[:, :3] / sums[:, 9:], sums[:, 3:6] / sums[:, 9:], np.zeros(len(sums))
+    np.maximum.at(radii, loops, np.linalg.norm(a - centres[loops], axis=1))
+    level = np.linalg.norm(normals, axis=1)
+    inner = (level > LEVEL) & (np.einsum("ld,ld->l", normals, sums[:, 6:9]) < 0)
+    return np.column_stack([centres[inner], normals[inner] / level[inner, None], radii[inner]])
+
+
+def _groups(pairs: np.ndarray, count: int) -> np.ndarray:
+    graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
+    return connected_components(graph, directed=False)[1].astype(np.int64)
+
+
+def _moved(rims: np.ndarray, motions: np.ndarray) -> np.ndarray:
+    """(K, F) booleans: the motion takes the rim to where the part has none like it."""
+    moved, near = np.zeros((len(motions), len(rims)), bool), SAME * rims[:, RADIUS]
+    alike = np.abs(rims[:, None, RADIUS] - rims[:, RADIUS]) < near
+    for T, row in zip(motions, moved, strict=True):
+        there = cdist(transform(T, rims[:, CENTRE]), rims[:, CENTRE]) < 2 * near
+        row[:] = ~(alike & there & (rims[:, NORMAL] @ T[:3, :3].T @ rims[:, NORMAL].T > 0.9)).any(axis=1)
+    return moved
+
+
+def _in_line(rims: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(N,) booleans: the point lies in, above or below one of the rims."""
+    aside = np.linalg.norm(np.cross(points[:, None] - rims[:, CENTRE], rims[:, NORMAL]), axis=2)
+    return (aside < (1 + SAME) * rims[:, RADIUS]).any(axis=1)
