@@ -16,16 +16,28 @@ BLINDED = 0.3  # of the examples come without their cues, so that the sketch mus
 Signed = tuple[tuple[int, ...], ...]  # a sketch module's SIGNED
 
 
+def convolutions(maps: int, depths: Sequence[int], shapes: Sequence[tuple[int, int]]) -> nn.ModuleList:
+    """Layers as `eye.convolved` computes them, each with its depth, side and stride."""
+    return nn.ModuleList(
+        nn.Sequential(nn.Conv2d(a, b, side, stride, (side - 1) // 2, bias=False), nn.BatchNorm2d(b), nn.ReLU(True))
+        for a, b, (side, stride) in zip((maps, *depths), depths, shapes, strict=False)
+    )
+
+
+@torch.no_grad()
+def fused(layers: nn.ModuleList) -> list[np.ndarray]:
+    """Their weights as `eye.convolved` takes them."""
+    joined = [nn.utils.fuse_conv_bn_eval(*layer[:2]) for layer in layers.eval()]
+    return [torch.vstack([each.weight.permute(2, 3, 1, 0).flatten(0, 2), each.bias]).numpy() for each in joined]
+
+
 class Learner(nn.Module):
     def __init__(self, maps: int, cues: np.ndarray, answers: int) -> None:
         super().__init__()
         self.bounds = np.array([cues.min(axis=0), np.quantile(cues, 0.9995, axis=0)])
         roots = torch.from_numpy(np.sqrt(cues)).float()
         self.mean, self.spread = roots.mean(0), roots.std(0) + 0.05
-        self.layers = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(a, b, side, stride, (side - 1) // 2, bias=False), nn.BatchNorm2d(b), nn.ReLU(True))
-            for a, b, (side, stride) in zip((maps, *DEPTHS), DEPTHS, LAYERS, strict=False)
-        )
+        self.layers = convolutions(maps, DEPTHS, LAYERS)
         self.hidden, self.output = nn.Linear(2 * DEPTHS[-1] + cues.shape[1], HIDDEN), nn.Linear(HIDDEN, answers)
 
     def forward(self, sketches: torch.Tensor, cues: torch.Tensor) -> torch.Tensor:
@@ -39,13 +51,11 @@ class Learner(nn.Module):
     @torch.no_grad()
     def eye(self) -> Eye:
         """With every normalisation worked into the weights."""
-        fused = [nn.utils.fuse_conv_bn_eval(*layer[:2]) for layer in self.layers.eval()]
-        layers = [torch.vstack([each.weight.permute(2, 3, 1, 0).flatten(0, 2), each.bias]) for each in fused]
         hidden, output = (torch.vstack([each.weight.T, each.bias]) for each in (self.hidden, self.output))
         of_cues = hidden[2 * DEPTHS[-1] : -1]
         of_cues /= self.spread[:, None]
         hidden[-1] -= self.mean @ of_cues
-        return Eye(tuple(each.numpy() for each in layers), self.bounds, hidden.numpy(), output.numpy())
+        return Eye(tuple(fused(self.layers)), self.bounds, hidden.numpy(), output.numpy())
 
 
 def train_eye(sets: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray, float]], signed: Signed, steps: int) -> Eye:

@@ -6,10 +6,7 @@ WORK keeps the examples. The weights are written into the package. It needs `pip
 """
 
 import argparse
-import pickle
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +15,7 @@ from manifold3d import Manifold
 from scipy.ndimage import median_filter
 
 from benchmarks.judge_examples import LEVELS
+from benchmarks.offline import kept_for_seeds
 from partpose.services.depth.scan import make_scan, tolerance
 from partpose.services.geometry.mesh import Mesh
 from partpose.services.geometry.poses import pose, turn
@@ -31,7 +29,7 @@ from partpose.services.simulation.finishes import FINISHES
 from partpose.services.simulation.heaps import in_bin
 from partpose.services.simulation.near_symmetric import FEATURES, featured
 from partpose.services.simulation.scanners import Scanner, capture
-from partpose.services.simulation.scenes import Scene, overhead
+from partpose.services.simulation.scenes import Item, Scene, overhead
 from partpose.services.simulation.solids import block, drilled, prism, ring, rod, to_mesh
 
 SENSORS = "fringe", "fringe", "soft", "fringe", "speckle", "clean", "speckle"
@@ -66,7 +64,7 @@ class Sample(NamedTuple):
 
 
 def sample(rng: np.random.Generator) -> Sample:
-    """A body with a feature at each site, and two drawings. Each site is drawn rightly in one and wrongly in the other."""
+    """A body with features, and two drawings. Each feature is drawn rightly in one and wrongly in the other."""
     body, turns, sites, room = _body(rng)
     made, drawn = [], []
     for spot in sites:
@@ -75,12 +73,12 @@ def sample(rng: np.random.Generator) -> Sample:
         change = rng.choice(list(CHANGES), p=list(CHANGES.values()))
         true, false = (pair := [first, _changed(first, change, rng)])[:: rng.choice([1, -1])]
         if change == "missing":
-            made.append(None), drawn.append([(pair[0], False), None])
+            drawn.append([(pair[0], False), None])
         else:
             made.append(true._replace(size=true.size * rng.lognormal(0, 0.03)))
             drawn.append([(true, True), (false, False)][:: rng.choice([1, -1])])
     finish = FINISHES[str(rng.choice(list(FINISHES)))].varied(rng, 0.2)
-    design = Design(to_mesh(body), _mesh(body, [each for each in made if each]), finish)
+    design = Design(to_mesh(body), _mesh(body, made), finish)
     drawings = [_drawn(body, [each for each in column if each]) for column in zip(*drawn, strict=True)]
     return Sample(design, turns, drawings)
 
@@ -92,7 +90,7 @@ def examples(seed: int) -> tuple[np.ndarray, ...]:
     samples = {str(number): sample(rng) for number in range(DESIGNS)}
     names = rng.permutation([*samples] * COPIES).tolist()
     poured = in_bin([(name, samples[name].design.specimen(rng)) for name in names], seed, PILE_MM, level_mm=LEVEL_MM)
-    scene = Scene(tuple(replace(item, T_world_part=_face_up(item.T_world_part, samples[item.name].turns, rng)) for item in poured.items))  # fmt: skip
+    scene = Scene(tuple(_face_up(item, samples[item.name].turns, rng) for item in poured.items))
     T_camera_world = overhead(scanner.distance_mm, rng.uniform(3, 25), seed)
     taken = capture(scanner, scene, [samples[item.name].design.finish for item in scene.items], T_camera_world, seed)
     ranges = _filled_in(taken.depth, rng) if scanner.kind == "speckle" else taken.depth
@@ -162,15 +160,9 @@ def _drawn(body: Manifold, features: list[tuple[Feature, bool]]) -> Drawn:
     return Drawn(Shape.of(mesh, diameter), rims, np.array(right, bool))
 
 
-def _face_up(T_world_part: np.ndarray, turns: int, rng: np.random.Generator) -> np.ndarray:
-    poses = T_world_part @ np.array([turn(np.array([2 * np.pi * step / turns, 0, 0])) for step in range(turns)])
-    return poses[np.argmax(poses[:, 2, 2] + rng.uniform(0, 0.5, turns))]
-
-
-def _kept(work: Path, seed: int) -> tuple[np.ndarray, ...]:
-    if not (file := work / f"{seed}.pkl").exists():
-        file.write_bytes(pickle.dumps(examples(seed)))
-    return pickle.loads(file.read_bytes())
+def _face_up(item: Item, turns: int, rng: np.random.Generator) -> Item:
+    poses = item.T_world_part @ np.array([turn(np.array([2 * np.pi * step / turns, 0, 0])) for step in range(turns)])
+    return replace(item, T_world_part=poses[np.argmax(poses[:, 2, 2] + rng.uniform(0, 0.5, turns))])
 
 
 def main() -> None:
@@ -180,9 +172,7 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("--frames", type=int, default=400)
     options = parser.parse_args()
-    options.work.mkdir(parents=True, exist_ok=True)
-    with ProcessPoolExecutor() as pool:
-        sets = [(*each, 1.0) for each in pool.map(partial(_kept, options.work), range(options.frames))]
+    sets = [(*each, 1.0) for each in kept_for_seeds(examples, options.frames, options.work)]
     eye.store("features", train_eye(sets, loupe.SIGNED, STEPS))
 
 

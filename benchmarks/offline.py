@@ -2,6 +2,8 @@
 
 import hashlib
 import pickle
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -75,6 +77,17 @@ class Trained:
         if kept:
             kept.write_bytes(pickle.dumps(model))
         return model
+
+
+def kept_for_seeds[R](make: Callable[[int], R], count: int, folder: Path) -> list[R]:
+    """What `make` gives for each seed. Those that the folder does not hold yet are made on all cores."""
+    folder.mkdir(parents=True, exist_ok=True)
+    files = [folder / f"{seed}.pkl" for seed in range(count)]
+    missing = [seed for seed, file in enumerate(files) if not file.exists()]
+    with ProcessPoolExecutor() as pool:
+        for seed, made in zip(missing, pool.map(make, missing), strict=True):
+            files[seed].write_bytes(pickle.dumps(made))
+    return [pickle.loads(file.read_bytes()) for file in files]
 
 
 def _file(path: Path) -> tuple[str, bytes]:

@@ -47,7 +47,7 @@ def _answers(eye: Eye, sketches: np.ndarray, roots: np.ndarray) -> np.ndarray:
     for index in range(len(roots)):
         maps = sketches[index]
         for k in range(len(LAYERS)):
-            maps = _convolved(maps, eye.layers[k], *LAYERS[k])
+            maps = convolved(maps, eye.layers[k], *LAYERS[k])
         inputs, places = np.zeros(len(eye.hidden), np.float32), maps.reshape(-1, depth)
         for place in places:
             for k in range(depth):
@@ -58,7 +58,7 @@ def _answers(eye: Eye, sketches: np.ndarray, roots: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _convolved(maps: np.ndarray, weights: np.ndarray, side: int, stride: int) -> np.ndarray:
+def convolved(maps: np.ndarray, weights: np.ndarray, side: int, stride: int) -> np.ndarray:
     """One layer on (H, W, C) maps, as a product of matrices, and then its rectifier."""
     (height, width, depth), pad, flat = maps.shape, (side - 1) // 2, maps.ravel()
     lines, columns = height // stride, width // stride

@@ -4,7 +4,7 @@ import numpy as np
 
 from partpose.services.geometry.solver import add_row, lorentzian_weight, take_step
 from partpose.services.jit import kernel
-from partpose.services.stereo.edges import NX, NY, X, Y
+from partpose.services.stereo.edges import NX, NY, STRENGTH, THRESHOLD, X, Y
 from partpose.services.stereo.projection import NU, NV, PIXELS, SHARP, Eye, U, V, Wire, arm_and_push, in_view, project
 from partpose.services.stereo.stencils import NOBODY, Cover, hide_rows
 
@@ -13,6 +13,7 @@ FIT_COSINE = 0.96  # and supports it within 16
 FIT_PX = 2.0  # the most that a lateral shift will make up
 LEAST_REACH_PX = 3.0
 PAD_PX = 60.0  # a sliver of a part finds edges anywhere
+FULL_STRENGTH = THRESHOLD  # only a traced edge can be fainter, and counts for less
 CLAIMED_WORTH = 0.25  # parts that touch share an edge
 
 
@@ -66,9 +67,9 @@ def align(
                 for n in range(len(rows)):
                     if found[n] >= 0:
                         arm, push = arm_and_push(rows, n)
-                        add_row(
-                            system, arm, push, -np.float64(offsets[n]), lorentzian_weight(offsets[n] * 1.0, reach / 4)
-                        )
+                        worth = min(eye.points[found[n], STRENGTH] / FULL_STRENGTH, 1) ** 2
+                        weight = worth * lorentzian_weight(offsets[n] * 1.0, reach / 4)
+                        add_row(system, arm, push, -np.float64(offsets[n]), weight)
             take_step(system, T, wire.diameter / 2)
 
 
@@ -93,6 +94,7 @@ def support(
                 total += pixels
                 if found[n] >= 0:
                     worth = 1.0 if claims[side, found[n]] in (NOBODY, own) else CLAIMED_WORTH
+                    worth *= min(eye.points[found[n], STRENGTH] / FULL_STRENGTH, 1)
                     on += pixels * worth * max(1 - 0.7 * (offsets[n] / reach) ** 2, 0.0)
         supports[p, 0], supports[p, 1] = on / (total + PAD_PX), total
     return supports

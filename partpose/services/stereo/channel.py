@@ -1,6 +1,7 @@
 """A stereo pair as the recogniser's channel. Its two images share each feature's shift, so they are fitted as one."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
@@ -28,20 +29,23 @@ from partpose.services.stereo import cues, rivalry
 from partpose.services.stereo.alignment import FIT_PX, align, support
 from partpose.services.stereo.drift import allow_for_drift
 from partpose.services.stereo.fitting import Fit
-from partpose.services.stereo.hypotheses import Hypothesis, from_configurations, from_votes
+from partpose.services.stereo.hypotheses import Hypothesis, from_configurations, from_views, from_votes
 from partpose.services.stereo.model import StereoModel
 from partpose.services.stereo.placement import FIRST, FULL, RIVAL, Placement, believe, refine
 from partpose.services.stereo.scene import Sight
 from partpose.services.stereo.sketch import sketch
-from partpose.services.stereo.stencils import Cover
+from partpose.services.stereo.stencils import Cover, claim_covered
 from partpose.services.stereo.vacancy import vacancy
 from partpose.services.stereo.verification import account
 
 Source = Callable[[Sight, Sequence[StereoModel], np.ndarray, Cover], list[Hypothesis]]
 
 WAVE = 8  # hypotheses
-PATIENCE = 2  # waves in a row with nothing sure, after which a source is left
-MOST_VOTES = 4
+PATIENCE, SWEEP_PATIENCE = 2, 5  # waves in a row with nothing sure, after which a source is left
+MOST_VOTES, MOST_SWEEPS = 4, 2
+SWEPT = "views"  # the name of that source
+LEAST_MATCHED = 200  # edge points, to tell at what depths to sweep
+FAINT = 0.25  # the mean promise of the parts found so far, under which there may be more that show too few edges
 LEAST_ODDS = -7.0  # by its cues, for a pose to be sketched
 STILL_SUPPORTED = 0.75  # a hypothesis is dropped once others have claimed more of its support than this leaves
 NEARBY = 0.5  # of the diameter: hypotheses centred this near may explain the same edges
@@ -59,8 +63,10 @@ class Pair:
     cues = Cues(cues.CUES, rivalry.LEAD, ODDS | cues.CUES)
     T_data_channel = np.eye(4)
 
-    def __init__(self, sight: Sight, models: Sequence[StereoModel], roi: Box | None = None) -> None:
-        self.sight, self.models, self.roi = sight, models, roi
+    def __init__(
+        self, sight: Sight, models: Sequence[StereoModel], roi: Box | None = None, sweeps: int = MOST_SWEEPS
+    ) -> None:
+        self.sight, self.models, self.roi, self.sweeps = sight, models, roi, sweeps
         self.cover, found = Cover.empty(sight.eyes), sight.primitives
         self.believed: dict[int, Placement] = {}
         self.believed_before: Sequence[Candidate] = []  # those that were last compared with their rivals
@@ -73,6 +79,7 @@ class Pair:
         }
         self._hypotheses: list[Hypothesis] = []
         self._drifted: Fit | None = None
+        self._quick = sight, self.cover  # what quick looks and rough fits go by
 
     def propose(self, progress: Progress) -> Iterator[tuple[str, list[Proposals]]]:
         """Lines and circles explain what they can, and voting works on the rest for as long as it finds more."""
@@ -90,6 +97,8 @@ class Pair:
             yield from (("votes", wave) for wave in self._waves(from_votes, models, progress))
             if len(self.believed) == before:
                 break
+        if np.mean([self.promise(Proposals.of(c.model, c.T, n)) for n, c in enumerate(progress.sure, 1)] or 0) < FAINT:
+            yield from ((SWEPT, wave) for wave in self._sweeps(progress))
 
     def propose_instead(self, believed: Mapping[int, Candidate]) -> list[Proposals]:
         centres, proposals = np.reshape([h.T[:3, 3] for h in self._hypotheses], (-1, 3)), []
@@ -103,15 +112,16 @@ class Pair:
 
     def promise(self, proposals: Proposals, rough: bool = False) -> np.ndarray:
         (model, poses, owns), (count, reach) = proposals, ROUGH_GLANCE if rough else GLANCE
-        return support(model.wire, self.sight.eyes, poses, count, self.cover, owns, reach)[:, 0] ** 2
+        sight, cover = self._quick
+        return support(model.wire, sight.eyes, poses, count, cover, owns, reach)[:, 0] ** 2
 
     def prospect(self, proposals: Proposals, rough: bool = False) -> np.ndarray:
         """Set by hand, from the share of its edges that the images support."""
         return PROSPECT_SLOPE * np.log(self.promise(proposals, rough) / EVEN_PROMISE + 1e-9)
 
     def align(self, proposals: Proposals, wide: bool = False) -> None:
-        model, poses, owns = proposals
-        align(model.wire, self.sight.eyes, poses, *(WIDE_ALIGNMENT if wide else ALIGNMENT), self.cover, owns)
+        (model, poses, owns), (sight, cover) = proposals, self._quick
+        align(model.wire, sight.eyes, poses, *(WIDE_ALIGNMENT if wide else ALIGNMENT), cover, owns)
 
     def fit(self, proposals: Proposals, finely: bool = False) -> list[Evidence]:
         model, found = proposals.model, []
@@ -178,7 +188,7 @@ class Pair:
         self._believe(candidate.evidence.detail, number)
 
     def release(self, numbers: Sequence[int] | None = None) -> None:
-        for claimed in (self.cover.owners, self.cover.claims):
+        for claimed in (self.cover.owners, self.cover.claims, self._quick[1].claims):
             claimed[slice(None) if numbers is None else np.isin(claimed, numbers)] = NOBODY
         self.believed = {
             n: placement for n, placement in self.believed.items() if numbers is not None and n not in numbers
@@ -199,6 +209,21 @@ class Pair:
     def _believe(self, placement: Placement, number: int) -> None:
         self.believed[number] = placement
         believe(placement, self.sight, self.cover, number)
+        if self._quick[1] is not self.cover:
+            claim_covered(self._quick[0].eyes, self._quick[1])
+
+    def _sweeps(self, progress: Progress) -> Iterator[list[Proposals]]:
+        """For round parts, whose limbs may have been too faint to find. From here on, quick looks use the tracer."""
+        for _ in range(self.sweeps if self.stats["matched_points"] > LEAST_MATCHED else 0):
+            before, models = len(self.believed), [model for model in progress.wanted() if model.is_round]
+            models = [model for model in models if model in progress.likely or progress.counted or not before]
+            if models and self._quick[1] is self.cover:
+                eyes = self.sight.traced
+                self._quick = replace(self.sight, eyes=eyes), self.cover._replace(claims=Cover.empty(eyes).claims)
+                claim_covered(eyes, self._quick[1])
+            yield from self._waves(from_views, models, progress, SWEEP_PATIENCE)
+            if len(self.believed) == before:
+                break
 
     def _evidence(self, placement: Placement, own: int) -> Evidence:
         claims = self.cover.claims[0, np.flatnonzero(placement.explained)]
@@ -208,16 +233,18 @@ class Pair:
             np.array(placement.evidence.cues), shared, int(others.argmax()), placement.fit.system, placement
         )
 
-    def _waves(self, source: Source, models: Sequence[StereoModel], progress: Progress) -> Iterator[list[Proposals]]:
+    def _waves(
+        self, source: Source, models: Sequence[StereoModel], progress: Progress, patience: int = PATIENCE
+    ) -> Iterator[list[Proposals]]:
         """The best of what a source proposes from the edges still free, for as long as sure parts come of it."""
         if not models:
             return
         points = self.sight.primitives.points
         free = (self.cover.claims[0, : len(points)] == NOBODY) & (True if self.roi is None else self.roi.holds(points))
-        queue, idle = sorted(source(self.sight, models, free, self.cover), key=lambda h: h.merit), 0
+        queue, idle = sorted(source(self._quick[0], models, free, self._quick[1]), key=lambda h: h.merit), 0
         self._hypotheses += queue
         self.stats["hypotheses"] += len(queue)
-        while queue and idle < PATIENCE:
+        while queue and idle < patience:
             wave: list[Proposals] = []
             before, wanted = len(self.believed), progress.wanted()
             while queue and len(wave) < WAVE:

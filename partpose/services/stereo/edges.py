@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from partpose.services.jit import kernel
@@ -12,6 +13,7 @@ CHAIN_EVIDENCE = 40.0  # a chain's summed strength over the threshold, in the sa
 LINK_COSINE = 0.5  # neighbours on one edge have gradients within 60 degrees, even round a corner
 MOST_POINTS = 60_000  # a busier image keeps its strongest edges
 SOFT_PX = 3  # this far from a sharp edge its gradient is gone; that of shading or a shadow is not
+FAINTEST_TRACE, SURE_TRACE, TRACE_GAIN = 0.08, 0.6, 1000
 X, Y, NX, NY, STRENGTH, SHARPNESS = range(6)
 
 
@@ -38,6 +40,15 @@ def find_edges(gradient: np.ndarray, noise: float) -> Edges:
     kept.ravel()[pixels[order]] = np.arange(1, len(order) + 1)
     points[:, STRENGTH] /= noise
     return Edges(points[order], chains, kept)
+
+
+def traced_edges(traces: np.ndarray) -> Edges:
+    """Ridges of what the tracer says, without chains. One that it is sure of has the strength THRESHOLD or more."""
+    chances, angles = cv2.cartToPolar(*cv2.split(traces))
+    vectors = cv2.merge(cv2.polarToCart(np.sqrt(chances / SURE_TRACE) * TRACE_GAIN, angles / 2)).astype(np.int16)
+    points, _, index = ridge_points(vectors, TRACE_GAIN * (FAINTEST_TRACE / SURE_TRACE) ** 0.5, MOST_POINTS)
+    points[:, STRENGTH] *= THRESHOLD / TRACE_GAIN
+    return Edges(points, np.zeros(1, np.int64), (index + 1).astype(np.uint16))
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Poses worth fitting: from lines and circles, or from pair voting on 3-D edge points, sifted by a quick alignment."""
+"""Poses worth fitting: from lines and circles, pair voting on 3-D edge points or whole views, and then sifted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from partpose.services.stereo.edges import SHARPNESS, STRENGTH
 from partpose.services.stereo.model import VOTE_STEP, StereoModel
 from partpose.services.stereo.scene import Sight
 from partpose.services.stereo.stencils import NOBODY, Cover
+from partpose.services.stereo.sweep import sweep
 
 SIZE_RATIO = 2.4  # parts within this of each other in size share their samples of the scene
 MOST_SAMPLES = 2500
@@ -27,6 +28,9 @@ Stages = tuple[tuple[int, int, np.ndarray], ...]
 CLIQUE_STAGES = ((30, 32, np.array([0.05, 0.03, 0.02])), (10, 70, np.array([0.025, 0.015, 0.01])))
 MOST_CLIQUE_POSES, GLANCE_SAMPLES, GLANCE_PX = 140, 20, 5.0  # those are near enough to rank without aligning
 VOTE_STAGES = ((100, 26, np.array([0.07, 0.05, 0.03])), (18, 60, np.array([0.04, 0.025, 0.015, 0.01])))
+VIEW_STAGES = ((300, 48, np.array([0.04, 0.03, 0.02])), (70, 70, np.array([0.015, 0.01])))
+MOST_PEAKS = 4000  # of a sweep, for all its models
+DEPTHS = 0.07, 0.5, 0.93  # quantiles: the least, the usual and the greatest
 CHUNKS = 4  # several models are searched side by side; a single one has its poses shared out instead
 SHARED_EFFORT = 3  # fewer models than this share the effort of so many
 SAME_PLACE = 0.06  # of the diameter
@@ -77,6 +81,16 @@ def from_votes(sight: Sight, models: Sequence[StereoModel], free: np.ndarray, co
         return _sift(job[0], poses.reshape(-1, 4, 4)[order], sight, cover, len(models), VOTE_STAGES)
 
     return [hypothesis for some in parallel(propose, jobs) for hypothesis in some]
+
+
+def from_views(sight: Sight, models: Sequence[StereoModel], free: np.ndarray, cover: Cover) -> list[Hypothesis]:
+    """Hypotheses from whole views, about the depths of the `free` edge points. The sight's eyes are the traced ones."""
+    depths = sight.depths[free & sight.primitives.measured]
+    if not len(depths):
+        return []
+    depths, count = np.quantile(depths, DEPTHS), MOST_PEAKS // max(len(models), 2)
+    found = [sweep(model, sight.eyes, cover, depths, sight.baseline, count) for model in models]
+    return [h for each in zip(models, found, strict=True) for h in _sift(*each, sight, cover, len(models), VIEW_STAGES)]
 
 
 def _sift(

@@ -14,7 +14,7 @@ from partpose.services.recognise.localization import locate
 from partpose.services.results import Findings, Search, Start
 from partpose.services.stereo import diagnosis
 from partpose.services.stereo.camera_fit import refine_rig
-from partpose.services.stereo.channel import Pair
+from partpose.services.stereo.channel import SWEPT, Pair
 from partpose.services.stereo.model import StereoModel
 from partpose.services.stereo.scene import Sight, look
 from partpose.services.stopwatch import Stopwatch
@@ -24,7 +24,7 @@ CALIBRATING = -1.5  # log odds: a rig that is off lowers them all, so parts this
 
 def recognise(pair: StereoPair, models: Sequence[StereoModel], search: Search) -> Findings:
     def find(sight: Sight) -> list[Candidate]:
-        channel = Pair(sight, models, search.roi)
+        channel = Pair(sight, models, search.roi, sweeps=0)
         *_, pool = pipeline.explore(channel, search, Stopwatch())
         return choose(channel, pool.candidates, CALIBRATING)[0]
 
@@ -56,7 +56,8 @@ def _run(
     channel = Pair(sight, models, search.roi)
     findings = job(channel, watch)
     if not search.expired():
-        diagnosis.check_pair(pair, sight, channel.believed_before, find)
+        comparable = [part for part in channel.believed_before if part.source != SWEPT]  # as `find` does not sweep
+        diagnosis.check_pair(pair, sight, comparable, find)
     watch.lap("diagnosis")
     findings.camera = to_native(pair.rig) if search.refine_camera else None
     return findings

@@ -33,6 +33,7 @@ VOTE_STEP = 0.045  # of the diameter
 VOTE_COSINE = 0.85  # tangents that differ more are separate samples
 MOST_VOTERS = 450
 SPIN_STEPS = 60
+ROUND = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,11 @@ class StereoModel(Known):
     def primitives(self) -> tuple[np.ndarray, np.ndarray]:
         """The lines and circles to match, with their priors."""
         return model_primitives(self.wire)
+
+    @cached_property
+    def is_round(self) -> bool:
+        """Whether much of what its views show is the limbs of curved faces."""
+        return bool(np.mean(self.wire.samples[self.wire.seen, BEND] > 0) > ROUND)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = {name: getattr(self.wire, name) for name in ("samples", "features", "starts", "seen")}

@@ -8,9 +8,10 @@ import numpy as np
 
 from partpose.services.geometry.poses import invert
 from partpose.services.image.picture import levels_of
+from partpose.services.image.tracer import trace
 from partpose.services.jit import parallel
 from partpose.services.observations import StereoPair
-from partpose.services.stereo.edges import NX, NY, Edges, X, Y
+from partpose.services.stereo.edges import NX, NY, Edges, X, Y, traced_edges
 from partpose.services.stereo.epipolar import Matches, match_edges, rectification
 from partpose.services.stereo.images import Image, prepare
 from partpose.services.stereo.primitives import NOTHING, Primitives, find_primitives
@@ -41,6 +42,15 @@ class Sight:
     @cached_property
     def levels(self) -> list[np.ndarray]:
         return [levels_of(image.grey) for image in self.images]
+
+    @cached_property
+    def traced(self) -> tuple[Eye, Eye]:
+        """The eyes with the tracer's edges in place of their own."""
+        left, right = (
+            eye._replace(points=edges.points, numbers=edges.numbers * eye.inside)
+            for eye, edges in zip(self.eyes, parallel(lambda each: traced_edges(trace(each)), self.levels), strict=True)
+        )
+        return left, right
 
     @cached_property
     def bare(self) -> Cover:

@@ -41,6 +41,15 @@ class Cover(NamedTuple):
 
 
 @kernel
+def claim_covered(eyes: tuple[Eye, Eye], cover: Cover) -> None:
+    """Give each edge point to the part within whose outline it lies."""
+    for side in range(2):
+        points = eyes[side].points
+        for i in range(len(points)):
+            cover.claims[side, i] = cover.owners[side, int(points[i, Y] / CELL_PX), int(points[i, X] / CELL_PX)]
+
+
+@kernel
 def draw(vertices: np.ndarray, faces: np.ndarray, eye: Eye, T_left_part: np.ndarray) -> Stencil:
     T, (fx, fy, cx, cy) = compose(eye.T_eye_left, T_left_part), eye.lens
     fx, fy, cx, cy = fx / CELL_PX, fy / CELL_PX, cx / CELL_PX, cy / CELL_PX
