@@ -44,7 +44,7 @@ def find_edges(gradient: np.ndarray, noise: float) -> Edges:
 
 def traced_edges(traces: np.ndarray) -> Edges:
     """Ridges of what the tracer says, without chains. One that it is sure of has the strength THRESHOLD or more."""
-    chances, angles = cv2.cartToPolar(*cv2.split(traces))
+    chances, angles = cv2.cartToPolar(traces[..., 0], traces[..., 1])
     vectors = cv2.merge(cv2.polarToCart(np.sqrt(chances / SURE_TRACE) * TRACE_GAIN, angles / 2)).astype(np.int16)
     points, _, index = ridge_points(vectors, TRACE_GAIN * (FAINTEST_TRACE / SURE_TRACE) ** 0.5, MOST_POINTS)
     points[:, STRENGTH] *= THRESHOLD / TRACE_GAIN
