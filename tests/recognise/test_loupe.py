@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from benchmarks import loupe as training
 from partpose.services.geometry.mesh import Mesh
 from partpose.services.geometry.poses import pose, transform
-from partpose.services.model.features import CENTRE, NORMAL, RADIUS, find_rims
+from partpose.services.model.features import CENTRE, NORMAL, RADIUS, RAISED, find_rims
 from partpose.services.observations import DepthImage
 from partpose.services.recognise.eye import eye_for
 from partpose.services.recognise.loupe import CONFIRMED, REFUTED, UNSEEN
@@ -43,6 +43,7 @@ def test_a_feature_is_found_once_in_any_frame_and_however_it_is_meshed(seed, fea
         (top,) = rims[rims[:, NORMAL] @ T[:3, 2] > 0.99]
         assert top[CENTRE] == pytest.approx(transform(T, SPOT), abs=0.01)
         assert top[RADIUS] == pytest.approx(5.1 if feature == "keyway" else 3, abs=0.01)
+        assert top[RAISED] == (feature == "boss")
         assert len(rims) == (2 if feature in ("hole", "countersink") else 1)
 
 

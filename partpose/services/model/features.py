@@ -14,11 +14,13 @@ from partpose.services.model.drawing import Shape
 from partpose.services.model.known import DECLARED_SPINS, MOVED
 from partpose.services.parts import Part
 
-CENTRE, NORMAL, RADIUS = slice(0, 3), slice(3, 6), 6  # the columns of a rim
+# The columns of a rim. RAISED is 1 for a boss, and UNIT is the length by which heights around it are measured.
+CENTRE, NORMAL, RADIUS, RAISED, UNIT, COLUMNS = slice(0, 3), slice(3, 6), 6, 7, 8, 9
 CREASES_DEG = 25.0, 1.0  # that end a face; by the second, a flat one also ends where a fillet begins
 LEVEL = 0.75  # how well the face round a rim must keep to one direction: a bore's own wall does not
 SIZES = 0.015, 0.22  # of the diameter: the least and the largest radius
 MOST_RIMS, MOST_FEATURES = 200, 16
+SHEET = 2.0  # thicknesses, as the largest unit: under a sheet's hole, the table may lie no deeper than one
 SAME = 0.25  # of the radius
 SLIGHT = 0.1  # of the surface: a twin that moves more shows from any side
 ELSEWHERE = 0.005  # and so may one that moves this much besides its features
@@ -26,7 +28,7 @@ ELSEWHERE = 0.005  # and so may one that moves this much besides its features
 
 class Features(NamedTuple):
     shape: Shape  # the mesh that has them
-    rims: np.ndarray  # (F, 7)
+    rims: np.ndarray  # (F, COLUMNS)
     twins: np.ndarray  # (K, 4, 4) those that differ from the part in small features alone
     deciding: np.ndarray  # (K, F) booleans: the features that each of them moves
 
@@ -34,6 +36,8 @@ class Features(NamedTuple):
 def find_features(part: Part, mesh: Mesh) -> Features:
     """Of a light copy of the part's mesh. One that a declared symmetry moves may lie anywhere, and is left out."""
     rims = find_rims(mesh, part.diameter)
+    backs = np.where(rims[:, NORMAL] @ rims[:, NORMAL].T < -0.9, cdist(rims[:, CENTRE], rims[:, CENTRE]), np.inf)
+    rims[:, UNIT] = np.minimum(rims[:, UNIT], SHEET * backs.min(axis=1, initial=np.inf))
     rims = rims[~_moved(rims, part.symmetry.copies(DECLARED_SPINS)).any(axis=0)]
     deciding = _moved(rims, part.twins)
     if deciding.any():
@@ -49,7 +53,7 @@ def find_features(part: Part, mesh: Mesh) -> Features:
 
 
 def find_rims(mesh: Mesh, diameter: float) -> np.ndarray:
-    """(F, 7) the loops at which a face is pierced, widest first. Of those round one spot, the widest stands for all."""
+    """(F, COLUMNS) the loops at which a face is pierced, widest first. Of those round one spot, only the widest."""
     rims = np.concatenate([_inner_loops(mesh, degrees) for degrees in CREASES_DEG])
     rims = rims[(rims[:, RADIUS] > SIZES[0] * diameter) & (rims[:, RADIUS] < SIZES[1] * diameter)]
     rims = rims[np.argsort(-rims[:, RADIUS].round(3), kind="stable")[:MOST_RIMS]]
@@ -64,8 +68,9 @@ def _inner_loops(mesh: Mesh, crease_deg: float) -> np.ndarray:
     regions = _groups(faces[smooth], len(mesh.faces))
     border = regions[faces[:, 0]] != regions[faces[:, 1]]
     if not border.any():
-        return np.zeros((0, 7))
-    ends, faces = np.concatenate([ends[border], ends[border, ::-1]]), faces[border].T.ravel()
+        return np.zeros((0, COLUMNS))
+    ends = np.concatenate([ends[border], ends[border, ::-1]])
+    faces, walls = faces[border].T.ravel(), faces[border, ::-1].T.ravel()
     corners, links = np.unique(regions[faces, None] * len(mesh.vertices) + ends, return_inverse=True)
     loops, (a, b) = _groups(links, len(corners))[links[:, 0]], mesh.vertices[ends.T]
     lengths = np.linalg.norm(b - a, axis=1)[:, None] + 1e-12
@@ -73,9 +78,10 @@ def _inner_loops(mesh: Mesh, crease_deg: float) -> np.ndarray:
     np.add.at(sums, loops, np.hstack([(a + b) / 2 * lengths, mesh.normals[faces] * lengths, np.cross(a, b), lengths]))
     centres, normals, radii = sums[:, :3] / sums[:, 9:], sums[:, 3:6] / sums[:, 9:], np.zeros(len(sums))
     np.maximum.at(radii, loops, np.linalg.norm(a - centres[loops], axis=1))
+    outward = np.bincount(loops, np.einsum("ed,ed->e", mesh.normals[walls], a - centres[loops]) * lengths[:, 0])
     level = np.linalg.norm(normals, axis=1)
     inner = (level > LEVEL) & (np.einsum("ld,ld->l", normals, sums[:, 6:9]) < 0)
-    return np.column_stack([centres[inner], normals[inner] / level[inner, None], radii[inner]])
+    return np.column_stack([centres, normals / np.maximum(level, LEVEL)[:, None], radii, outward > 0, radii])[inner]
 
 
 def _groups(pairs: np.ndarray, count: int) -> np.ndarray:
@@ -86,7 +92,7 @@ def _groups(pairs: np.ndarray, count: int) -> np.ndarray:
 def _moved(rims: np.ndarray, motions: np.ndarray) -> np.ndarray:
     """(K, F) booleans: the motion takes the rim to where the part has none like it."""
     moved, near = np.zeros((len(motions), len(rims)), bool), SAME * rims[:, RADIUS]
-    alike = np.abs(rims[:, None, RADIUS] - rims[:, RADIUS]) < near
+    alike = (np.abs(rims[:, None, RADIUS] - rims[:, RADIUS]) < near) & (rims[:, None, RAISED] == rims[:, RAISED])
     for T, row in zip(motions, moved, strict=True):
         there = cdist(transform(T, rims[:, CENTRE]), rims[:, CENTRE]) < 2 * near
         row[:] = ~(alike & there & (rims[:, NORMAL] @ T[:3, :3].T @ rims[:, NORMAL].T > 0.9)).any(axis=1)

@@ -14,7 +14,7 @@ from partpose.services.geometry.camera import Lens
 from partpose.services.geometry.solver import dot, rotate
 from partpose.services.jit import inner, kernel
 from partpose.services.model.drawing import Shape, draw
-from partpose.services.model.features import RADIUS, Features
+from partpose.services.model.features import RADIUS, UNIT, Features
 from partpose.services.model.framing import squashed
 from partpose.services.model.sameness import same_place
 from partpose.services.model.template import FACING
@@ -23,7 +23,7 @@ from partpose.services.recognise.eye import eye_for
 SIDE, MAPS = 32, 8
 ON_PART, FACES, RELIEF, IN_VIEW, MEASURED, GAP, HEIGHT, GREY = range(MAPS)
 SIGNED = (), (), (GREY,)
-CUES = "pixel", "tolerance", "facing", "depth", "picture"  # the first two over the feature's radius
+CUES = "pixel", "tolerance", "facing", "depth", "picture"  # the first two over the feature's radius and unit
 REACH, MARGIN_PX = 2.0, 2.0  # radii and pixels, from the middle of a patch to its side
 LEAST_RADIUS_PX, LEAST_FACING = 2.0, 0.35
 COVERED = 0.5  # of the way round a rim that the part itself may hide
@@ -84,8 +84,8 @@ def patches(lookout: Lookout, shape: Shape, rims: np.ndarray) -> tuple[np.ndarra
         if facing > LEAST_FACING and radius > LEAST_RADIUS_PX * pixel:
             zoom = SIDE / 2 / (REACH * radius / pixel + MARGIN_PX)
             lens = fx * zoom, fy * zoom, (SIDE - 1) / 2 - fx * zoom * x / z, (SIDE - 1) / 2 - fy * zoom * y / z
-            if _fill(lookout, shape, lens, (x, y, z), normal, radius, maps[count]) < COVERED:
-                rows[count], cues[count, 0], cues[count, 1] = i, pixel / radius, lookout.close / radius
+            if _fill(lookout, shape, lens, (x, y, z), normal, rims[i], maps[count]) < COVERED:
+                rows[count], cues[count, 0], cues[count, 1] = i, pixel / radius, lookout.close / rims[i, UNIT]
                 cues[count, 2], cues[count, 3], cues[count, 4] = facing, lookout.depth.size > 0, lookout.levels.size > 0
                 count += 1
     return rows[:count], maps[:count], cues[:count]
@@ -93,10 +93,11 @@ def patches(lookout: Lookout, shape: Shape, rims: np.ndarray) -> tuple[np.ndarra
 
 @inner
 def _fill(
-    lookout: Lookout, shape: Shape, lens: Lens, centre: tuple, normal: tuple, radius: float, maps: np.ndarray
+    lookout: Lookout, shape: Shape, lens: Lens, centre: tuple, normal: tuple, rim: np.ndarray, maps: np.ndarray
 ) -> float:
     """One patch's maps; heights are over the rim's plane. Returns how much of the rim the part's own bulk hides."""
     depth, levels, (fx, fy, cx, cy), T, close = lookout
+    radius, unit = rim[RADIUS], rim[UNIT]
     drawing, level = draw(shape, T, lens, (0, 0, SIDE, SIDE)), dot(normal, centre)
     height, width = depth.shape if depth.size else levels.shape
     grey, lit, hidden, around = 0.0, 1e-9, 0, 1e-9
@@ -116,14 +117,14 @@ def _fill(
                 around += 1
             cell[ON_PART], cell[FACES], cell[RELIEF] = drawn < np.inf, min(drawing.facing[v, u], 1), -1
             if drawn < np.inf:
-                cell[RELIEF] = squashed(2 * (drawn * slope - level) / radius)
+                cell[RELIEF] = squashed(2 * (drawn * slope - level) / unit)
             x, y = ray[0] * fx + cx + 0.5, ray[1] * fy + cy + 0.5
             if not (0 <= x < width and 0 <= y < height):
                 continue
             cell[IN_VIEW] = 1
             z = depth[int(y), int(x)] if depth.size else 0.0
             if z > 0:
-                cell[MEASURED], cell[HEIGHT] = 1, squashed(2 * (z * slope - level) / radius)
+                cell[MEASURED], cell[HEIGHT] = 1, squashed(2 * (z * slope - level) / unit)
                 cell[GAP] = squashed((z - drawn) * max(cell[FACES], FACING) / close) if drawn < np.inf else 0
             if levels.size:
                 cell[GREY] = levels[int(y), int(x)]
