@@ -58,6 +58,9 @@ class Recorder:
             if isinstance(data, StereoPair) and self.real and frame.instances:
                 starts = [Start(str(instance.part), instance.poses[0]) for instance in frame.instances]
                 engine.localize(data, list(self.trained.models.values()), starts, Search())
+            if isinstance(data, StereoPair) and self.real and not frame.instances:  # real clutter is scarce
+                for model in self.trained.models.values():
+                    engine.recognise(data, [model], Search(min_score=0))
             if not heard["channel"]:
                 return findings
             truth = Truth(self.trained, frame, heard["channel"][0].T_data_channel)
