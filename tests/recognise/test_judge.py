@@ -47,10 +47,10 @@ def trained_models(folder, stereo, parts):
 
 
 FRAMES = {  # a set's frames and parts, and the least recall and share pickable for each input
-    "real-zivid": ([(1, 0)], (1, 2, 3, 4), {"depth": (0.8, 0.28), "picture": (0.82, 0.36)}),
+    "real-zivid": ([(1, 0)], (1, 2, 3, 4), {"depth": (0.8, 0.28), "picture": (0.82, 0.38)}),
     "real-bins": ([(1, 2), (1, 3), (1, 5)], (1, 2), {"depth": (0.85, 0.4), "picture": (0.85, 0.5)}),
     "real-range": ([(1, 0), (1, 1)], (201,), {"depth": (0.82, 0), "picture": (0.86, 0)}),
-    "shop": ([(1, 3), (1, 5)], (6, 8), {"depth": (0.93, 0.88), "picture": (0.93, 0.9), "stereo": (0.15, 0.1)}),
+    "shop": ([(1, 3), (1, 5)], (6, 8), {"depth": (0.93, 0.88), "picture": (0.93, 0.9), "stereo": (0.5, 0.35)}),
     "shop-speckle": ([(1, 3), (1, 5)], (6, 8), {"depth": (0.8, 0.2), "picture": (0.88, 0.4)}),
     "poly": ([(2, 0), (2, 2)], (1, 3), {"depth": (0.9, 0.7), "stereo": (0.85, 0.7)}),
     "machined": ([(2, 1), (2, 4)], (3, 4), {"depth": (0.9, 0.8), "stereo": (0.85, 0.7)}),
