@@ -31,8 +31,11 @@ from partpose.services.formats.meshes import read_mesh
 from partpose.services.formats.scans import read_scan
 from partpose.services.geometry.camera import Camera
 from partpose.services.geometry.poses import invert, pose
-from partpose.services.observations import DepthImage, Observation
+from partpose.services.observations import DepthImage, Observation, StereoPair
 from partpose.services.results import Search, Start
+from partpose.services.stereo.hypotheses import from_views
+from partpose.services.stereo.scene import look
+from partpose.services.stereo.stencils import Cover, claim_covered
 from partpose.worker import lessons
 from partpose.worker.kernels import source_version
 
@@ -100,8 +103,17 @@ def _rehearse(props: dict[str, bytes]) -> None:
         engine.recognise(on_table, [model, rival], Search())  # the same part under two names: they must be compared
         engine.verify(on_table, [model], [Start(PART, T_camera_part)], Search())
         answer(engine.recognise(in_bin, [model], Search(roi=picking.box)), in_bin, {PART: part}, grasps, picking)
+    _rehearse_sweep(pair, lessons.restore_model(part, "stereo", props["stereo"]))
     bare_table = DepthImage(np.full((CAMERA.height, CAMERA.width), T_camera_world[2, 3], np.float32), CAMERA)
     engine.recognise(bare_table, [lessons.restore_model(part, "range", props["range"])], Search())
+
+
+def _rehearse_sweep(pair: StereoPair, model: engine.Model) -> None:
+    """The sample's edges are too clear for a recognition to come to this source."""
+    assert model.stereo
+    sight = look(pair)
+    claim_covered(sight.traced, cover := Cover.empty(sight.traced))
+    from_views(replace(sight, eyes=sight.traced), [model.stereo], sight.primitives.measured, cover)
 
 
 def _cached_props() -> dict[str, bytes]:
