@@ -19,7 +19,7 @@ from benchmarks.offline import kept_for_seeds
 from partpose.services.depth.scan import make_scan, tolerance
 from partpose.services.geometry.mesh import Mesh
 from partpose.services.geometry.poses import pose, turn
-from partpose.services.image.picture import levels_of
+from partpose.services.image.picture import NO_PICTURE, levels_of
 from partpose.services.model.drawing import Shape
 from partpose.services.model.features import NORMAL, find_rims
 from partpose.services.observations import DepthImage
@@ -102,7 +102,7 @@ def examples(seed: int) -> tuple[np.ndarray, ...]:
             close = tolerance(scan, shape.diameter, T[2, 3])
             off = close * rng.uniform(*MISFIT)
             shift, spin = rng.normal(0, off, 3) * (1, 1, 0.4), rng.normal(0, off / shape.diameter, 3)
-            data = scan.depth if depth else loupe.NO_DEPTH, levels if picture else loupe.NO_LEVELS
+            data = scan.depth if depth else loupe.NO_DEPTH, levels if picture else NO_PICTURE.levels
             fitted = pose(translation=shift) @ turn(spin, T[:3, 3]) @ T
             shown, maps, cues = loupe.patches(loupe.Lookout(*data, scan.lens, fitted, close * depth), shape, rims)
             rows.append((np.rint(maps * LEVELS).astype("i1"), cues, right[shown, None].astype(float)))

@@ -18,6 +18,7 @@ from partpose.services.model.framing import (
     ON_PART,
     WIDTH,
     Frame,
+    centre_greys,
     draw_part,
     frame_round,
     mark,
@@ -32,7 +33,6 @@ MEASURED, IN_VIEW, GAP, WIDE_GAP, TAKEN, SCENERY, ALONG, ACROSS, GREY, EDGES, _,
 SIGNED = (ACROSS,), (ALONG,), (GREY,)  # the maps that turn their sign upside down, back to front, and in a negative
 LEAST_MARGIN = 3.0  # tolerances
 WIDE = 0.08  # of the diameter: the unit of the wide gap
-GREY_UNIT = 40  # levels of the picture's logarithm
 
 
 @kernel
@@ -81,7 +81,7 @@ def _draw_data(
     diameter: float,
     maps: np.ndarray,
 ) -> None:
-    (height, width), (fx, fy, cx, cy), (a, b), grey, lit = scan.depth.shape, scan.lens, frame.way, 0.0, 1e-9
+    (height, width), (fx, fy, cx, cy), (a, b) = scan.depth.shape, scan.lens, frame.way
     for v in range(HEIGHT):
         for u in range(WIDTH):
             (x, y), cell = ray_of(frame, u, v), maps[v, u]
@@ -103,8 +103,5 @@ def _draw_data(
                 cell[ALONG], cell[ACROSS] = a * normal[0] + b * normal[1], a * normal[1] - b * normal[0]
             if len(levels):
                 cell[GREY] = levels[int(y), int(x)]
-                grey, lit = grey + cell[GREY], lit + (cell[GREY] > 0)
-    for v in range(HEIGHT * (lit > 1)):
-        for u in range(WIDTH):
-            if maps[v, u, GREY] > 0:
-                maps[v, u, GREY] = squashed((maps[v, u, GREY] - grey / lit) / GREY_UNIT)
+    if len(levels):
+        centre_greys(maps[:, :, GREY])

@@ -16,6 +16,7 @@ from partpose.services.model.drawing import Drawing, Shape, draw
 HEIGHT, WIDTH, MAPS = 32, 48, 16  # the part's longer axis lies along the width
 ON_PART, FACES, RELIEF = range(3)  # the first maps of any sketch
 MARGINS = 0.16, 0.27  # of the outline's length and of its width, on either side
+GREY_UNIT = 40  # levels of the picture's logarithm
 
 
 class Frame(NamedTuple):
@@ -86,6 +87,20 @@ def draw_part(frame: Frame, shape: Shape, T: np.ndarray, maps: np.ndarray) -> Dr
                     if steps[y + 1, x + 1] + 1 < steps[v + 1, u + 1]:
                         steps[v + 1, u + 1], depth[v, u] = steps[y + 1, x + 1] + 1, depth[y, x]
     return drawing
+
+
+@inner
+def centre_greys(greys: np.ndarray) -> None:
+    """Turn a map of a picture's levels into how far each lies from their mean. One that is not lit stays 0."""
+    (height, width), total, lit = greys.shape, 0.0, 1e-9
+    for v in range(height):
+        for u in range(width):
+            total += greys[v, u]
+            lit += greys[v, u] > 0
+    for v in range(height):
+        for u in range(width):
+            if greys[v, u] > 0:
+                greys[v, u] = squashed((greys[v, u] - total / lit) / GREY_UNIT)
 
 
 @inner

@@ -12,10 +12,10 @@ import numpy as np
 
 from partpose.services.geometry.camera import Lens
 from partpose.services.geometry.solver import dot, rotate
-from partpose.services.jit import inner, kernel
+from partpose.services.jit import kernel
 from partpose.services.model.drawing import Shape, draw
 from partpose.services.model.features import RADIUS, UNIT, Features
-from partpose.services.model.framing import squashed
+from partpose.services.model.framing import centre_greys, squashed
 from partpose.services.model.sameness import same_place
 from partpose.services.model.template import FACING
 from partpose.services.recognise.eye import eye_for
@@ -27,18 +27,17 @@ CUES = "pixel", "tolerance", "facing", "depth", "picture"  # the first two over 
 REACH, MARGIN_PX = 2.0, 2.0  # radii and pixels, from the middle of a patch to its side
 LEAST_RADIUS_PX, LEAST_FACING = 2.0, 0.35
 COVERED = 0.5  # of the way round a rim that the part itself may hide
-GREY_UNIT = 40  # levels of the picture's logarithm
 CONFIRMED, REFUTED = 2.0, -5.0  # log odds
 UNLIKE = "One of its holes, pockets or bosses is not as drawn: this is a similar part, or it lies another way round."
 UNSEEN = "The hole, pocket or boss that tells which way round it lies is hidden, or does not show clearly."
-NO_DEPTH, NO_LEVELS = np.zeros((0, 0), np.float32), np.zeros((0, 0), np.uint8)
+NO_DEPTH = np.zeros((0, 0), np.float32)
 
 
 class Lookout(NamedTuple):
     """A pose as one camera sees it."""
 
     depth: np.ndarray  # (H, W) float32, or NO_DEPTH
-    levels: np.ndarray  # as in `Picture`, or NO_LEVELS
+    levels: np.ndarray  # a `Picture`'s
     lens: Lens
     T: np.ndarray
     close: float  # the tolerance of depth
@@ -91,7 +90,7 @@ def patches(lookout: Lookout, shape: Shape, rims: np.ndarray) -> tuple[np.ndarra
     return rows[:count], maps[:count], cues[:count]
 
 
-@inner
+@kernel
 def _fill(
     lookout: Lookout, shape: Shape, lens: Lens, centre: tuple, normal: tuple, rim: np.ndarray, maps: np.ndarray
 ) -> float:
@@ -100,7 +99,7 @@ def _fill(
     radius, unit = rim[RADIUS], rim[UNIT]
     drawing, level = draw(shape, T, lens, (0, 0, SIDE, SIDE)), dot(normal, centre)
     height, width = depth.shape if depth.size else levels.shape
-    grey, lit, hidden, around = 0.0, 1e-9, 0, 1e-9
+    hidden, around = 0, 1e-9
     maps[:] = 0
     for v in range(SIDE):
         for u in range(SIDE):
@@ -128,10 +127,5 @@ def _fill(
                 cell[GAP] = squashed((z - drawn) * max(cell[FACES], FACING) / close) if drawn < np.inf else 0
             if levels.size:
                 cell[GREY] = levels[int(y), int(x)]
-                grey += cell[GREY]
-                lit += cell[GREY] > 0
-    for v in range(SIDE):
-        for u in range(SIDE):
-            if maps[v, u, GREY] > 0:
-                maps[v, u, GREY] = squashed((maps[v, u, GREY] - grey / lit) / GREY_UNIT)
+    centre_greys(maps[:, :, GREY])
     return hidden / around
