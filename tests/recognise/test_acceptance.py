@@ -83,6 +83,19 @@ def test_a_second_view_decides_what_the_first_cannot_see():
     assert error(trained, found.T_camera_part, views[blind] @ item.T_world_part) < 0.4
 
 
+def test_only_a_view_from_another_side_narrows_the_error():
+    item, aside = laid("bracket"), ABOVE @ turn(np.array([0.5, 0, 0]))
+    first = look([item], noise_mm=0.4)
+    again, other = (
+        FurtherView(first, np.eye(4)),
+        FurtherView(look([item], 1, aside, noise_mm=0.4), ABOVE @ invert(aside)),
+    )
+    alone, twice, both = (
+        only(find(first, "bracket", further_views=views)).evidence["error_mm"] for views in ((), (again,), (other,))
+    )
+    assert twice == pytest.approx(alone, rel=0.1) and both < 0.85 * alone
+
+
 @pytest.mark.parametrize(("diameter", "length"), [(3, 200), (10, 400)])
 def test_long_rods_are_found(diameter, length):
     mesh = to_mesh(rod(diameter, length))
@@ -105,6 +118,7 @@ def test_a_perforated_plate_is_not_placed_a_hole_off():
     trained, item = learn("plate", mesh), laid("plate", mesh)
     (found,) = find(look([item], camera=WIDE), trained).detections
     assert error(trained, found.T_camera_part, ABOVE @ item.T_world_part) < 1.5
+    assert all(found.evidence.get(cue, 0) < 0.02 for cue in ("flatter", "overhanging_elsewhere"))
 
 
 def test_foil_never_leaves_a_table_empty():

@@ -150,18 +150,21 @@ def misfits(closeup: Closeup) -> np.ndarray:
 
 @kernel
 def _mark_overhangs(closeup: Closeup, gaps: np.ndarray) -> None:
-    """Where a matched face goes on in its own plane past its edge: a wider boss, or a hole that is not there."""
+    """Where a matched face goes on in its own plane past its edge: a wider boss, or a hole that is not there.
+
+    The far rim of a fine hole makes slivers too, so the drop must go on for another pixel.
+    """
     states, measured, drawn, close = closeup.states, closeup.measured, closeup.drawing.depth, closeup.close
     reach, (height, width) = 2, states.shape
-    for y in range(reach, height - reach):
-        for x in range(reach, width - reach):
+    for y in range(reach + 1, height - reach - 1):
+        for x in range(reach + 1, width - reach - 1):
             if states[y, x] != MATCHED or closeup.drawing.facing[y, x] < 0.5:
                 continue
             for dy, dx in ((0, 1), (1, 0), (0, -1), (-1, 0)):
                 if drawn[y + dy, x + dx] - drawn[y, x] > 0.7 * close:
                     v, u = y + reach * dy, x + reach * dx
                     onward = drawn[y, x] + reach * (drawn[y, x] - drawn[y - dy, x - dx])
-                    drop = min(drawn[v, u] - onward, 8 * close)
+                    drop = min(drawn[v, u] - onward, drawn[v + dy, u + dx] - onward, 8 * close)
                     if (
                         abs(measured[v, u] - onward) < 0.7 * close
                         and drop > 1.5 * close

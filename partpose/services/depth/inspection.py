@@ -43,6 +43,7 @@ SMALLEST_PATCH, CONSPICUOUS = 1.0, 3.0  # in tolerances squared, and times the m
 PATCH_SHARE = 0.001  # of the matched area
 DROPPED_SHARE = 0.1  # and of the area that gave no data: a sensor that loses a flank may also see past it
 RAISED = 1 / 3  # such a patch counts for less, as it may be where a neighbour touches
+SAME_SIGHT = 0.2  # radians between two views, over which their errors cease to be alike
 _CONDITIONS = [list(evidence.CUES).index(name) for name in CONDITIONS]
 VERDICT = ODDS | CLOSEUP | {"conspicuous_patch": -1} | evidence.CUES
 AREAS = [index for index, name in enumerate(CLOSEUP) if name.endswith(("area", "patch", "elsewhere"))]
@@ -55,7 +56,7 @@ def inspect(
     rivals: Sequence[Candidate],
     own: int,
 ) -> Inspection:
-    """`views` come with `T_scan_channel`. Leads add up over them, and misfit is averaged by `weights`."""
+    """`views` come with `T_scan_channel`. Leads add up over them; misfits and errors are averaged by `weights`."""
     model, sides, closeups = candidate.model, np.zeros((len(rivals), 2, len(SIZES))), []
     turns = loosest_turns(model, candidate.T, candidate.evidence.system) if candidate.log_odds > 0 else []
     against = np.zeros(len(turns))
@@ -77,7 +78,15 @@ def inspect(
     close[AREAS] = logarithm(close[AREAS])
     leads = lead_cues(sides, [candidate, *rivals], cues[_CONDITIONS])
     free_mm = LOOSE * model.diameter * bool((against < SMALLEST_PATCH).any())
-    return Inspection(np.concatenate([odds_cues([candidate])[0], close, [conspicuous], cues]), leads, free_mm)
+    cues = np.concatenate([odds_cues([candidate])[0], close, [conspicuous], cues])
+    return Inspection(cues, leads, free_mm, _narrowing([T for _, T in views], weights, candidate.T[:3, 3]))
+
+
+def _narrowing(T_scans_channel: Sequence[np.ndarray], weights: np.ndarray, centre: np.ndarray) -> float:
+    """The spread of a weighted mean of errors. Views from one direction make the same error, and so add nothing."""
+    sights = np.array([centre + T[:3, 3] @ T[:3, :3] for T in T_scans_channel])
+    sights /= np.linalg.norm(sights, axis=1, keepdims=True)
+    return float(np.sqrt(weights @ np.exp((sights @ sights.T - 1) / SAME_SIGHT**2) @ weights))
 
 
 def _net(areas: np.ndarray) -> float:

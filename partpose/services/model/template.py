@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy.spatial import cKDTree
 
 from partpose.services.geometry.camera import Camera, Lens
 from partpose.services.geometry.mesh import Mesh
@@ -56,6 +57,8 @@ def stoutness(template: Template) -> float:
 def make_template(mesh: Mesh, light: Mesh, diameter: float) -> tuple[Template, np.ndarray]:
     """From a centred mesh and its light copy. Also returns (SURFACE_POINTS, VIEWS) booleans: who sees which point."""
     points, faces = mesh.sample(6 * SURFACE_POINTS)
+    exposed = ~_in_narrow_gaps(mesh, points, mesh.normals[faces], len(PERFORATION) * diameter / VIEW_PIXELS[0])
+    points, faces = points[exposed], faces[exposed]
     order = _best_spread(points, mesh.normals[faces], diameter, SURFACE_POINTS)
     points, normals = points[order].astype(np.float32), mesh.normals[faces[order]].astype(np.float32)
     width = np.ptp(points @ np.linalg.eigh(np.cov(points.T))[1][:, 1])
@@ -81,6 +84,14 @@ def make_template(mesh: Mesh, light: Mesh, diameter: float) -> tuple[Template, n
     parallel(look, range(VIEWS))
     edges, size = (outline, counts[0].copy(), contour, counts[1].copy()), np.array([diameter, areas.max()])
     return Template(points, normals, visible, *edges, areas, view_lookup(VIEWS), size), seen.T
+
+
+def _in_narrow_gaps(mesh: Mesh, points: np.ndarray, normals: np.ndarray, gap: float) -> np.ndarray:
+    """Which points have a surface that faces them within `gap`. A sensor smooths over such holes and slots."""
+    places = np.concatenate([points, mesh.vertices[mesh.faces].mean(axis=1)])
+    surface = cKDTree(np.hstack([places, gap * np.concatenate([normals, mesh.normals])]), balanced_tree=False)
+    opposite = np.hstack([points + normals * gap / 2, -gap * normals])
+    return np.isfinite(surface.query(opposite, distance_upper_bound=gap / 2)[0])
 
 
 def _best_spread(points: np.ndarray, directions: np.ndarray, diameter: float, count: int) -> np.ndarray:

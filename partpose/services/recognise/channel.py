@@ -67,6 +67,7 @@ class Inspection(NamedTuple):
     cues: np.ndarray  # in the order of its channel's `Cues.verdict`
     leads: np.ndarray  # (rivals, 2, C): `Cues.lead` as the pose sees each rival, and as the rival sees it
     free_mm: float = 0.0  # how far it can be moved with nothing in the data against that, where this was tried
+    narrowing: float = 1.0  # the error of a fit to all the views, over that of a fit to one like them
 
 
 class Account(NamedTuple):

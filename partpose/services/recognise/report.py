@@ -37,7 +37,7 @@ def report(channel: Channel, verdict: Verdict, search: Search) -> Detection:
     best, model, judge = verdict.best, verdict.best.model, judge_for(channel.kind)
     tolerance, T = search.tolerance_mm or TOLERANCE * model.diameter, orthonormal(best.T)
     score, (cues, formal) = judge.score(verdict_cues(verdict)), error_cues(verdict)
-    error = max(float(np.exp(judge.error(cues))), cues[-1] / 10) * model.diameter
+    error = max(float(np.exp(judge.error(cues))) * verdict.inspection.narrowing, cues[-1] / 10) * model.diameter
     error = max(error, verdict.inspection.free_mm)
     spread = formal + isotropic(error / DEVIATIONS, model.diameter / 2, spin_axes(model.part, T))
     account = channel.account(best, verdict.inspection)
