@@ -22,6 +22,11 @@ def inner[F: Callable[..., Any]](function: F) -> F:
     return _compile(function, _nrt=False, forceinline=True)
 
 
+def leaf[F: Callable[..., Any]](function: F) -> F:
+    """As `inner`, but compiled once for all its callers."""
+    return _compile(function, _nrt=False, forceinline=False)
+
+
 def _compile[F: Callable[..., Any]](function: F, **options: Any) -> F:
     return cast(F, numba.njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy", **options)(function))
 

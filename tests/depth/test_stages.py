@@ -174,7 +174,7 @@ def test_the_lorentzian_fits_closer_than_least_squares_where_something_thin_lies
 
 def test_points_are_paired_and_summed_as_plain_numpy_does():
     view, ranging, true = covered_block()
-    T, template, s = pose(translation=(0.4, 0.2, -0.5)) @ true, ranging.template, columns()
+    T, template, s = pose(translation=(0.4, 0.2, -0.5)) @ true, ranging.template, columns()[0]
     numbers = template.visible[100, :200]
     assert pair(s, view.scan, template, numbers, T, NOBODY) == 200
     points, normals = transform(T, template.points[numbers]), template.normals[numbers] @ T[:3, :3].T

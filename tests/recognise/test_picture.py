@@ -64,7 +64,7 @@ def test_an_organised_clouds_picture_lands_on_the_pixels_of_its_grid():
 @pytest.mark.parametrize("seed", range(5))
 def test_an_edge_is_found_to_a_fifth_of_a_pixel_in_any_direction_and_colour(seed):
     rng = np.random.default_rng(seed)
-    angle, offset, s = rng.uniform(0, 2 * np.pi), rng.uniform(-1.5, 1.5), columns()
+    angle, offset, s = rng.uniform(0, 2 * np.pi), rng.uniform(-1.5, 1.5), columns()[0]
     v, u = np.mgrid[:64, :64] - 32.0
     side = np.clip(u * np.cos(angle) + v * np.sin(angle) - offset + 0.5, 0, 1)
     picture = np.full((64, 64, 3), 120, np.uint8)

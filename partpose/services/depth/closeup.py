@@ -9,6 +9,7 @@ from partpose.services.depth.scan import BACKGROUND, Scan, cell_at, tolerance
 from partpose.services.geometry.camera import Lens
 from partpose.services.jit import inner, kernel
 from partpose.services.model.drawing import Drawing, Shape, draw, window
+from partpose.services.model.samples import F, larger
 from partpose.services.model.template import FACING
 from partpose.services.recognise.channel import NOBODY
 
@@ -18,6 +19,7 @@ NEAR_MISS = 6.0  # tolerances
 ONE_PATCH = 0.12  # of the closeup's side
 MOST_PIECES = 1000
 OFF = 0.7  # tolerances: four neighbouring pixels that far off are no chance
+NO_SIDE = 255  # a pixel without data, which goes along with its neighbours
 CLEAR, UNMEASURED, HIDDEN, GRAZED, MATCHED, THROUGH = range(6)
 """A pixel under a drawn part: not on it; no data; data well in front; data just in front; on it; behind it."""
 
@@ -47,24 +49,25 @@ def look_closely(scan: Scan, shape: Shape, T: np.ndarray, own: int) -> Closeup:
     measured, taken, states = np.empty(size, np.float32), np.empty(size, np.bool_), np.empty(size, np.uint8)
     lens = fx, fy, cx - left, cy - top
     drawing = draw(shape, T, lens, (0, 0, size[1], size[0]))
+    columns = np.array([cell_at(scan, (x + left) * skip, 0)[1] for x in range(size[1])], np.uint32)
     for y in range(size[0]):
+        line = cell_at(scan, 0, (y + top) * skip)[0]
+        depths, labels, owners = scan.depth[(y + top) * skip, left * skip :], scan.labels[line], scan.owners[line]
         for x in range(size[1]):
-            u, v = (x + left) * skip, (y + top) * skip
-            cell, measured[y, x] = cell_at(scan, u, v), scan.depth[v, u]
-            taken[y, x] = scan.labels[cell] == BACKGROUND or (scan.owners[cell] != NOBODY and scan.owners[cell] != own)
-            states[y, x] = _state(drawing.depth[y, x], drawing.facing[y, x], measured[y, x], close)
+            measured[y, x], owner = depths[np.uint64(x * skip)], owners[columns[x]]
+            taken[y, x] = (labels[columns[x]] == BACKGROUND) | ((owner != NOBODY) & (owner != own))
+        for x in range(size[1]):
+            states[y, x] = _state(drawing.depth[y, x], drawing.facing[y, x], measured[y, x], F(close))
     slip = max(1, min(round(0.7 * close / (pixel * skip)), 4))
     return Closeup(measured, taken, lens, close, slip, (pixel * skip / close) ** 2, drawing, states)
 
 
 @inner
-def _state(drawn: float, facing: float, measured: float, close: float) -> int:
-    if drawn == np.inf:
-        return CLEAR
-    gap = (measured - drawn) * max(facing, FACING)
-    if measured == 0:
-        return UNMEASURED
-    return THROUGH if gap > close else MATCHED if gap > -close else GRAZED if gap > -NEAR_MISS * close else HIDDEN
+def _state(drawn: F, facing: F, measured: F, close: F) -> np.uint8:
+    """Without branches, so that a row is done on vector registers."""
+    gap = (measured - drawn) * larger(facing, F(FACING))
+    state = HIDDEN + np.int32(gap > F(-NEAR_MISS) * close) + np.int32(gap > -close) + np.int32(gap > close)
+    return np.uint8((state if measured != 0 else UNMEASURED) * (drawn < F(np.inf)))
 
 
 @kernel
@@ -74,30 +77,32 @@ def take_sides(closeup: Closeup, rival: Shape, T: np.ndarray) -> np.ndarray:
     They are where only the other is seen through, and where it alone explains the data; and both again without the
     slivers that any small misfit makes along edges.
     """
-    measured, held, close = closeup.measured, closeup.drawing.depth, closeup.close
-    other = draw(rival, T, closeup.lens, (0, 0, measured.shape[1], measured.shape[0]))
-    sides: np.ndarray = np.zeros(measured.shape, np.uint8)
-    for y in range(measured.shape[0]):
-        for x in range(measured.shape[1]):
-            z = measured[y, x]
-            if z == 0:
-                sides[y, x] = 255  # goes along with its neighbours
-            elif abs(other.depth[y, x] - held[y, x]) > close:
-                first, second = closeup.states[y, x], _state(other.depth[y, x], other.facing[y, x], z, close)
-                if first != second and abs(abs(other.depth[y, x] - z) - abs(held[y, x] - z)) > 0.7 * close:
-                    free = not closeup.taken[y, x]
-                    ours = 1 if second == THROUGH else 2 * (first == MATCHED and free)
-                    sides[y, x] = ours + (4 if first == THROUGH else 8 * (second == MATCHED and free))
-    areas, slip = np.zeros((2, 4)), closeup.slip
-    for y in range(sides.shape[0] - slip):
-        for x in range(sides.shape[1] - slip):
-            here = sides[y, x]
-            if 0 < here < 255:
-                wide = here & sides[y, x + slip] & sides[y + slip, x] & sides[y + slip, x + slip]
+    (height, width), close, slip = closeup.measured.shape, F(closeup.close), closeup.slip
+    other = draw(rival, T, closeup.lens, (0, 0, width, height))
+    measured, held, theirs, facing = (
+        closeup.measured.flat,
+        closeup.drawing.depth.flat,
+        other.depth.flat,
+        other.facing.flat,
+    )
+    states, taken, sides = closeup.states.flat, closeup.taken.flat, np.empty(height * width, np.uint8)
+    for i in range(len(sides)):
+        z, first, free = measured[i], states[i], not taken[i]
+        second = _state(theirs[i], facing[i], z, close)
+        apart = (abs(theirs[i] - held[i]) > close) & (abs(abs(theirs[i] - z) - abs(held[i] - z)) > F(0.7) * close)
+        ours = 1 if second == THROUGH else 2 * ((first == MATCHED) & free)
+        both = ours + (4 if first == THROUGH else 8 * ((second == MATCHED) & free))
+        sides[i] = both * (apart & (first != second)) if z != 0 else NO_SIDE
+    areas = np.zeros((2, 4))
+    for y in range(height - slip):
+        line, below = sides[y * width : (y + 1) * width], sides[(y + slip) * width :]
+        for x in range(width - slip):
+            if 0 < line[x] < NO_SIDE:
+                wide = line[x] & line[x + slip] & below[x] & below[x + slip]
                 for bit in range(4):
-                    areas[bit >> 1, bit & 1] += closeup.area * (here >> bit & 1)
-                    areas[bit >> 1, 2 + (bit & 1)] += closeup.area * (wide >> bit & 1)
-    return areas
+                    areas[bit >> 1, bit & 1] += line[x] >> bit & 1
+                    areas[bit >> 1, 2 + (bit & 1)] += wide >> bit & 1
+    return areas * closeup.area
 
 
 @kernel
@@ -156,12 +161,16 @@ def _mark_overhangs(closeup: Closeup, gaps: np.ndarray) -> None:
     """
     states, measured, drawn, close = closeup.states, closeup.measured, closeup.drawing.depth, closeup.close
     reach, (height, width) = 2, states.shape
+    step, brinks = F(0.7 * close), np.zeros(width, np.bool_)
     for y in range(reach + 1, height - reach - 1):
+        above, left, here, right, below = drawn[y - 1, 1:], drawn[y], drawn[y, 1:], drawn[y, 2:], drawn[y + 1, 1:]
+        for x in range(width - 2):
+            brinks[x + 1] = larger(larger(above[x], below[x]), larger(left[x], right[x])) - here[x] > step
         for x in range(reach + 1, width - reach - 1):
-            if states[y, x] != MATCHED or closeup.drawing.facing[y, x] < 0.5:
+            if not brinks[x] or states[y, x] != MATCHED or closeup.drawing.facing[y, x] < 0.5:
                 continue
             for dy, dx in ((0, 1), (1, 0), (0, -1), (-1, 0)):
-                if drawn[y + dy, x + dx] - drawn[y, x] > 0.7 * close:
+                if drawn[y + dy, x + dx] - drawn[y, x] > step:
                     v, u = y + reach * dy, x + reach * dx
                     onward = drawn[y, x] + reach * (drawn[y, x] - drawn[y - dy, x - dx])
                     drop = min(drawn[v, u] - onward, drawn[v + dy, u + dx] - onward, 8 * close)

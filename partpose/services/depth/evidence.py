@@ -14,7 +14,7 @@ from partpose.services.geometry.views import nearest_view
 from partpose.services.image import contour
 from partpose.services.image.contour import contour_cues, edge_width, find_contour
 from partpose.services.jit import kernel
-from partpose.services.model.samples import SECTORS, Samples
+from partpose.services.model.samples import SECTORS
 from partpose.services.model.template import Template, stoutness
 
 WHOLE = {
@@ -37,9 +37,16 @@ SHORT_SIDE = 0.02  # of the outline: a side as short as this counts half
 
 @kernel
 def gather(
-    s: Samples, scan: Scan, gradient: np.ndarray, walls: Walls, template: Template, poses: np.ndarray, owns: np.ndarray
+    scratch: np.ndarray,
+    scan: Scan,
+    gradient: np.ndarray,
+    walls: Walls,
+    template: Template,
+    poses: np.ndarray,
+    owns: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """(N, CUES) for (N, 4, 4) poses, and (N,) the believed part with which each shares the most data."""
+    s = scratch[0]
     cues, holders, diameter = np.zeros((len(poses), NOISINESS + 1)), np.zeros(len(poses), np.int64), template.size[0]
     for index in range(len(poses)):
         T, own, found = poses[index], owns[index], cues[index]

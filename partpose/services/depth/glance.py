@@ -41,7 +41,7 @@ ROUGH, ALIGNED = Glance(32, 16, 0.025), Glance(96, 48, 0.002)
 
 @kernel
 def glance_at(
-    s: Samples,
+    scratch: np.ndarray,
     scan: Scan,
     gradient: np.ndarray,
     template: Template,
@@ -54,6 +54,7 @@ def glance_at(
 
     Also (N, CUES), which are all 0 for a hopeless pose.
     """
+    s = scratch[0]
     promises, cues, diameter = np.empty(len(poses)), np.zeros((len(poses), COUNT)), template.size[0]
     slack = min(glance.slack * diameter, girth(template) / 3)
     for index in range(len(poses)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from partpose.services.depth.scan import BACKGROUND, Scan, cell_at, cell_point
 from partpose.services.geometry.solver import Vector, dot, row
-from partpose.services.jit import inner, kernel
+from partpose.services.jit import inner, leaf
 from partpose.services.model.samples import F, Samples, add_rows, locate, place_edges, sector, turn
 from partpose.services.model.template import UNIT
 from partpose.services.recognise.channel import NOBODY
@@ -37,7 +37,7 @@ def least_step(close: float, loose: float, thickness: float) -> float:
     return min(loose, max(close, THIN_STEP * thickness))
 
 
-@kernel
+@leaf
 def find_outline(
     s: Samples, scan: Scan, rows: np.ndarray, T: np.ndarray, own: int, diameter: float, close: float, reach: float
 ) -> None:
@@ -45,7 +45,7 @@ def find_outline(
     count, stride = len(rows), min(max(1.0, reach * scan.lens[0] / max(T[2, 3], diameter / 2) / INSIDE), 1e4)
     place_edges(s, rows, T, diameter, scan.lens)
     locate(s, count, scan.depth.shape, scan.cells.shape, scan.stride, (WALK - INSIDE) * stride + 1)
-    _classify(s, count, scan, scan.depth.ravel(), T, diameter, close, F(stride))
+    _classify(s, count, scan, T, diameter, close, F(stride))
     for i in range(count):
         s.hit[i], s.state[i], s.residual[i] = 0, UNKNOWN, 0
     for k in range(1, WALK - 2):  # the best place where the surface ends, a speck of missing data being the worst
@@ -58,7 +58,7 @@ def find_outline(
             better = ends & (hit > s.hit[i])
             s.hit[i], s.state[i] = hit if better else s.hit[i], np.int32(met) if better else s.state[i]
             s.residual[i] = walked * F(stride) * s.pixel[i] if better else s.residual[i]
-    owners = scan.owners.ravel()
+    owners = scan.owners.flat
     for i in range(count):
         owner = owners[np.uint32(s.cell[i])]
         if s.hit[i] == 0:
@@ -76,14 +76,13 @@ def _classify(
     s: Samples,
     count: int,
     scan: Scan,
-    depth: np.ndarray,
     T: np.ndarray,
     diameter: float,
     close: float,
     stride: np.float32,
 ) -> None:
     """Fill `taps` with what lies along each walk. On a limb, the surface inside is taken to face the camera."""
-    (fx, fy, cx, cy), width = scan.lens, np.int32(scan.depth.shape[1])
+    (fx, fy, cx, cy), width, depth = scan.lens, np.int32(scan.depth.shape[1]), scan.depth.flat
     turn(s.a, s.b, s.c, count, T, 1 / UNIT)
     tx, ty = F(T[0, 3]), F(T[1, 3])
     for i in range(count):
@@ -130,7 +129,7 @@ def outline_promise(s: Samples, count: int) -> float:
     return float(total / max(count, 1))
 
 
-@kernel
+@leaf
 def outline_cues(s: Samples, count: int, scan: Scan, close: float, cues: np.ndarray, sectors: np.ndarray) -> None:
     """Add CUES, and to the (SECTORS, 4) table what was met in each direction."""
     share = 1 / max(count, 1)

@@ -11,7 +11,6 @@ from partpose.services.geometry.solver import take_step
 from partpose.services.geometry.views import nearest_view
 from partpose.services.image.contour import WIDEST_PX, add_contour, edge_width, find_contour
 from partpose.services.jit import kernel
-from partpose.services.model.samples import Samples
 from partpose.services.model.template import Template, girth, stoutness
 
 SETTLED = 0.7  # sigmas: a step this small has arrived
@@ -38,7 +37,7 @@ class Schedule(NamedTuple):
 
 @kernel
 def refine(
-    s: Samples,
+    scratch: np.ndarray,
     scan: Scan,
     gradient: np.ndarray,
     template: Template,
@@ -51,6 +50,7 @@ def refine(
 
     Data that a believed part claims is left out, unless that is the part which (N,) `owns` numbers.
     """
+    s = scratch[0]
     systems, work, diameter = np.zeros((len(poses), 6, 7)), np.zeros((6, 7)), template.size[0]
     for index in range(len(poses)):
         T, own, inset, shift = poses[index], owns[index], 0.0, 0.0

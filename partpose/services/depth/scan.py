@@ -9,7 +9,7 @@ import numpy as np
 from partpose.services.depth.gridding import as_depth_image
 from partpose.services.depth.noise import measure_noise, noise_at
 from partpose.services.geometry.camera import Camera, Lens
-from partpose.services.jit import inner, kernel, parallel, thread_count
+from partpose.services.jit import inner, kernel, leaf, parallel, thread_count
 from partpose.services.observations import Cloud, DepthImage, RangeData
 
 CELLS_ACROSS = 58  # the grid's cells across the smallest part
@@ -96,7 +96,7 @@ def make_scan(image: DepthImage, smallest_mm: float, noise_mm: float | None = No
     return scan
 
 
-@kernel
+@leaf
 def tolerance(scan: Scan, diameter: float, z: float) -> float:
     """How far from the model a point may lie and still match it: Wheeler and Ikeuchi's sigma of verification."""
     noise, pixel = NOISE_TOLERANCE * noise_at(scan.noise, z), PIXEL_TOLERANCE * max(z, 1e-3) / scan.lens[0]

@@ -37,9 +37,16 @@ WIDE = 0.08  # of the diameter: the unit of the wide gap
 
 @kernel
 def sketch(
-    s: Samples, scan: Scan, picture: Picture, template: Template, shape: Shape, poses: np.ndarray, owns: np.ndarray
+    scratch: np.ndarray,
+    scan: Scan,
+    picture: Picture,
+    template: Template,
+    shape: Shape,
+    poses: np.ndarray,
+    owns: np.ndarray,
 ) -> np.ndarray:
     """(N, HEIGHT, WIDTH, MAPS) for (N, 4, 4) poses."""
+    s = scratch[0]
     sketches, diameter, lens = np.zeros((len(poses), HEIGHT, WIDTH, MAPS), np.float32), shape.diameter, scan.lens
     for index in range(len(poses)):
         T, own, maps = poses[index], owns[index], sketches[index]

@@ -6,7 +6,7 @@ import numpy as np
 
 from partpose.services.depth.scan import FREE, Scan
 from partpose.services.geometry.solver import dot
-from partpose.services.jit import inner, kernel
+from partpose.services.jit import inner, kernel, leaf
 from partpose.services.model.samples import F, Samples, add_rows, larger, locate, place_surface, smaller
 from partpose.services.model.template import Template
 from partpose.services.model.view_edges import WELL_FACING
@@ -44,7 +44,7 @@ ON_PLANE, ON_BACKGROUND, ASKEW, FLATTER, SPREAD = range(11, len(CUES))
 OURS, SCENERY, THEIRS = range(3)  # the data at a point: unclaimed; background or out of bounds; a believed part's
 
 
-@kernel
+@leaf
 def pair(s: Samples, scan: Scan, template: Template, points: np.ndarray, T: np.ndarray, own: int) -> int:
     """Pair the numbered points with the pixels that they project to, and return their count.
 
@@ -53,8 +53,8 @@ def pair(s: Samples, scan: Scan, template: Template, points: np.ndarray, T: np.n
     """
     count, (fx, fy, cx, cy) = place_surface(s, template, points, T, scan.lens), scan.lens
     locate(s, count, scan.depth.shape, scan.cells.shape, scan.stride, 2.0)
-    depth, normals, labels, owners = scan.depth.ravel(), scan.normals.ravel(), scan.labels.ravel(), scan.owners.ravel()
-    spans = scan.spans.ravel()
+    depth, normals, labels, owners = scan.depth.flat, scan.normals.flat, scan.labels.flat, scan.owners.flat
+    spans = scan.spans.flat
     for i in range(count):
         cell = np.uint32(s.cell[i])
         s.measured[i], s.a[i], s.b[i], s.c[i] = (
@@ -119,7 +119,7 @@ def surface_promise(s: Samples, count: int, close: float, diameter: float) -> fl
 @kernel
 def surface_cues(s: Samples, count: int, scan: Scan, diameter: float, close: float, cues: np.ndarray) -> int:
     """Add CUES, each paired point counting by the area that it shows. Returns the part that shares the most data."""
-    owners, front = scan.owners.ravel(), scan.front.ravel()
+    owners, front = scan.owners.flat, scan.front.flat
     total, holder, majority = 1e-9, NOBODY, 0
     seen, known, turned = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), 0.0
     for i in range(count):

@@ -13,7 +13,7 @@ from partpose.services.geometry.box import Box
 from partpose.services.geometry.camera import Lens
 from partpose.services.geometry.poses import invert
 from partpose.services.geometry.solver import dot, rotate
-from partpose.services.jit import kernel
+from partpose.services.jit import kernel, leaf
 
 OVERSIZE = 1.15  # diameters: no face of a part is longer
 MOST_WALLS = 8
@@ -158,7 +158,7 @@ def _crop(scan: Scan, T_box_camera: np.ndarray, half: np.ndarray, slack: float, 
                         labels[v, u] = BACKGROUND
 
 
-@kernel
+@leaf
 def sunk_depth(around: Walls, lens: Lens, skin: np.ndarray, T: np.ndarray) -> float:
     """How far in mm a part with (N, 3) surface points reaches through a wall. One wholly behind it is only hidden."""
     walls, extents = around.planes, around.extents

@@ -8,6 +8,7 @@ from partpose.services.geometry.poses import transform
 from partpose.services.jit import inner, kernel
 
 NEAREST_MM = 1e-3  # triangles that reach behind the lens are not drawn
+SLACK_PX = 1e-7  # so that shared edges close
 
 
 def render(camera: Camera, placed: list[tuple[Mesh, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
@@ -36,47 +37,42 @@ def rasterise(
 ) -> None:
     """Draw both sides of (F, 3) faces over (V, 3) camera-frame vertices into `depth`, and their numbers into `drawn`.
 
-    Barycentric weights and inverse depth are linear along a row of pixels, so each row is one span.
+    Inverse depth is linear in the image, so each row of pixels is one span, from the tallest edge to another.
     """
     fx, fy, cx, cy = lens
     height, width = depth.shape
-    inverse = 1 / vertices[:, 2]
-    us, vs = vertices[:, 0] * inverse * fx + cx, vertices[:, 1] * inverse * fy + cy
+    us, vs, inverse = np.empty(len(vertices)), np.empty(len(vertices)), np.empty(len(vertices))
+    for i in range(len(vertices)):
+        inverse[i] = 1 / vertices[i, 2] if vertices[i, 2] >= NEAREST_MM else np.nan
+        us[i], vs[i] = vertices[i, 0] * inverse[i] * fx + cx, vertices[i, 1] * inverse[i] * fy + cy
     for face in range(len(faces)):
-        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
-        top, bottom = max(0.0, np.ceil(min(vs[a], vs[b], vs[c]))), min(height - 1.0, max(vs[a], vs[b], vs[c]))
-        left, right = max(0.0, np.ceil(min(us[a], us[b], us[c]))), min(width - 1.0, max(us[a], us[b], us[c]))
-        area = (us[b] - us[a]) * (vs[c] - vs[a]) - (us[c] - us[a]) * (vs[b] - vs[a])
-        if (
-            (top > bottom)
-            | (left > right)
-            | (abs(area) < 1e-12)
-            | (min(vertices[a, 2], vertices[b, 2], vertices[c, 2]) < NEAREST_MM)
-        ):
+        a, b, c = _downwards(vs, np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2]))
+        top, bottom = max(0.0, np.ceil(vs[a])), min(height - 1.0, vs[c])
+        if top > bottom:
             continue
-        b_slope, c_slope = (vs[c] - vs[a]) / area, (vs[a] - vs[b]) / area
-        for v in range(int(top), int(bottom) + 1):
-            b_start = (-us[a] * (vs[c] - vs[a]) - (v - vs[a]) * (us[c] - us[a])) / area
-            c_start = (us[a] * (vs[b] - vs[a]) + (v - vs[a]) * (us[b] - us[a])) / area
-            low, high = _clip(left, right, b_start, b_slope)
-            low, high = _clip(low, high, c_start, c_slope)
-            low, high = _clip(low, high, 1 - b_start - c_start, -b_slope - c_slope)
+        bu, bv, cu, cv = us[b] - us[a], vs[b] - vs[a], us[c] - us[a], vs[c] - vs[a]
+        area, rise_b, rise_c = bu * cv - cu * bv, inverse[b] - inverse[a], inverse[c] - inverse[a]
+        if not abs(area) > 1e-12:
+            continue
+        tall, upper, lower = cu / cv, bu / (bv + 1e-30), (cu - bu) / (cv - bv + 1e-30)
+        along, down = (rise_b * cv - rise_c * bv) / area, (rise_c * bu - rise_b * cu) / area
+        for v in range(np.uint64(top), np.uint64(bottom) + np.uint64(1)):
+            y = np.int32(v) - vs[a]
+            one, other = y * tall, y * upper if y < bv else bu + (y - bv) * lower
+            low = max(np.ceil(us[a] + min(one, other) - SLACK_PX), 0.0)
+            high = min(us[a] + max(one, other) + SLACK_PX, width - 1.0)
             if low > high:
                 continue
-            start = inverse[a] + b_start * (inverse[b] - inverse[a]) + c_start * (inverse[c] - inverse[a])
-            slope = b_slope * (inverse[b] - inverse[a]) + c_slope * (inverse[c] - inverse[a])
-            for u in range(np.uint64(np.ceil(low)), np.uint64(high) + np.uint64(1)):
-                z = np.float32(1) / np.float32(start + slope * np.int32(u))
+            start = inverse[a] + y * down - us[a] * along
+            for u in range(np.uint64(low), np.uint64(high) + np.uint64(1)):
+                z = np.float32(1) / np.float32(start + along * np.int32(u))
                 if (z > 0) & (z < depth[v, u]):
                     depth[v, u], drawn[v, u] = z, first + face
 
 
 @inner
-def _clip(low: float, high: float, start: float, slope: float) -> tuple[float, float]:
-    """The stretch of [low, high] where start + slope * u is not negative, with slack so that shared edges close."""
-    start += 1e-9
-    if slope > 0:
-        return max(low, -start / slope), high
-    if slope < 0:
-        return low, min(high, -start / slope)
-    return (low, high) if start >= 0 else (1.0, 0.0)
+def _downwards(vs: np.ndarray, a: np.uint32, b: np.uint32, c: np.uint32) -> tuple[np.uint32, np.uint32, np.uint32]:
+    """Three corners, from the top of the image to its bottom."""
+    a, b = b if vs[b] < vs[a] else a, a if vs[b] < vs[a] else b
+    b, c = c if vs[c] < vs[b] else b, b if vs[c] < vs[b] else c
+    return b if vs[b] < vs[a] else a, a if vs[b] < vs[a] else b, c

@@ -8,12 +8,13 @@ import math
 
 import numpy as np
 
-from partpose.services.jit import inner, kernel
+from partpose.services.jit import inner, leaf
 
 Vector = tuple[float, float, float]
 
 # Of the mean curvature: a direction that the data leaves free stays where it is. Few edges may hold a turn.
 SHIFT_DAMPING, TURN_DAMPING = 1e-3, 3e-4
+_IDENTITY, _UPPER = np.eye(6), np.triu(np.ones((6, 6), bool))
 
 
 @inner
@@ -66,7 +67,7 @@ def add_row(system: np.ndarray, arm: Vector, gradient: Vector, residual: float, 
             system[i, j] += weighted * terms[j]
 
 
-@kernel
+@leaf
 def take_step(system: np.ndarray, T_camera_part: np.ndarray, radius: float) -> float:
     """Solve the system, which is used up, and move the pose in place. Returns about how far the part moved, in mm."""
     trace = 0.0
@@ -91,7 +92,7 @@ def take_step(system: np.ndarray, T_camera_part: np.ndarray, radius: float) -> f
     return math.sqrt(dot(shift, shift)) + radius * math.sqrt(dot(spin, spin))
 
 
-@kernel
+@leaf
 def move(T_camera_part: np.ndarray, shift: Vector, spin: Vector) -> None:
     """Shift a pose in place, and turn it about its own origin by a rotation vector (Rodrigues)."""
     T = T_camera_part
@@ -119,10 +120,9 @@ def covariance(system: np.ndarray, radius: float, spin_axes: np.ndarray) -> tupl
     A direction that the data leaves free gets the part's own size.
     """
     scale = np.array([1, 1, 1, radius, radius, radius])
-    upper = np.triu(system[:, :6])
-    hessian = (upper + np.triu(upper, 1).T) / np.outer(scale, scale)
-    matters = np.eye(6)
+    scales, matters = scale[:, None] * scale, _IDENTITY.copy()
     matters[3:, 3:] -= spin_axes.T @ spin_axes
-    spread = matters @ np.linalg.inv(matters @ hessian @ matters + np.eye(6) / radius**2) @ matters
-    spread = (spread + spread.T) / 2
-    return spread / np.outer(scale, scale), math.sqrt(max(np.linalg.eigvalsh(spread)[-1], 0))
+    hessian = np.where(_UPPER, system[:, :6], system[:, :6].T) / scales
+    stiffness, ways = np.linalg.eigh(matters @ hessian @ matters)
+    ways = matters @ ways / np.sqrt(np.maximum(stiffness, 0) + 1 / radius**2)
+    return ways @ ways.T / scales, math.sqrt((ways * ways).sum(axis=0).max())

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from partpose.services.geometry.poses import frame_along, pose
-from partpose.services.jit import kernel
+from partpose.services.jit import leaf
 
 LOOKUP_CELLS = 96  # along the edge of a cube face: about one degree, finer than any set of views
 
@@ -35,7 +35,7 @@ def view_lookup(count: int) -> np.ndarray:
     return cKDTree(view_directions(count)).query(cells)[1].astype(np.int16)
 
 
-@kernel
+@leaf
 def nearest_view(lookup: np.ndarray, T_camera_part: np.ndarray) -> int:
     """The stored view nearest to where the camera stands in the part's frame."""
     T = T_camera_part

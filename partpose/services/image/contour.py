@@ -7,7 +7,7 @@ import numpy as np
 
 from partpose.services.depth.scan import Scan
 from partpose.services.image.picture import GAIN
-from partpose.services.jit import inner, kernel
+from partpose.services.jit import inner, kernel, leaf
 from partpose.services.model.samples import TAPS, F, Samples, add_rows, locate, place_edges, sector
 from partpose.services.model.template import UNIT
 from partpose.services.recognise.channel import NOBODY
@@ -34,7 +34,7 @@ def edge_width(scan: Scan, diameter: float, z: float) -> float:
     return float(np.hypot(REACH_PX, REACH_SHARE * diameter * scan.lens[0] / max(z, diameter / 2)))
 
 
-@kernel
+@leaf
 def find_contour(
     s: Samples,
     scan: Scan,
@@ -49,7 +49,7 @@ def find_contour(
     """`seek` the contour's rows. A sample is not `inside` if data or a believed part lies in front of it."""
     place_edges(s, rows, T, diameter, scan.lens)
     locate(s, len(rows), scan.depth.shape, scan.cells.shape, scan.stride, TAPS)
-    depth, owners, front = scan.depth.ravel(), scan.owners.ravel(), scan.front.ravel()
+    depth, owners, front = scan.depth.flat, scan.owners.flat, scan.front.flat
     for i in range(len(rows)):
         nearest, cell = s.depth[i] - s.b[i] * F(diameter / UNIT) - F(3 * close), np.uint32(s.cell[i])
         measured = depth[np.uint32(s.index[i])]
@@ -58,13 +58,13 @@ def find_contour(
     seek(s, len(rows), gradient, width)
 
 
-@kernel
+@leaf
 def seek(s: Samples, count: int, gradient: np.ndarray, width: float) -> None:
     """The best ridge within about `width` pixels across each located sample.
 
     `hit` is 0 to 1 for how well it does, and `residual` how many mm outward it lies.
     """
-    half, line, flat = min(int(1.5 * width + 1.5), TAPS // 2), np.int32(gradient.shape[1]), gradient.ravel()
+    half, line, flat = min(int(1.5 * width + 1.5), TAPS // 2), np.int32(gradient.shape[1]), gradient.view(np.int32).flat
     for i in range(count):
         level = abs(s.du[i]) > abs(s.dv[i])
         s.step[i], s.slope[i] = (np.int32(1) if level else line) * s.inside[i], s.du[i] if level else s.dv[i]
@@ -72,10 +72,9 @@ def seek(s: Samples, count: int, gradient: np.ndarray, width: float) -> None:
         s.hit[i], s.residual[i] = 0, 0
     for k in range(2 * half + 1):
         for i in range(count):
-            at = 2 * np.uint32(s.index[i] + (k - half) * s.step[i])
-            s.taps[k, i], s.sideways[k, i] = flat[at], flat[at + 1]
+            s.fetched[i] = flat[np.uint32(s.index[i] + (k - half) * s.step[i])]
         for i in range(count):
-            x, y = s.taps[k, i], s.sideways[k, i]
+            x, y = F(np.int16(s.fetched[i])), F(np.int32(s.fetched[i] >> 16))  # both slopes came in one read
             s.taps[k, i], s.sideways[k, i] = x * s.du[i] + y * s.dv[i], x * s.dv[i] - y * s.du[i]
     for k in range(1, 2 * half):
         for i in range(count):
@@ -137,7 +136,7 @@ def contour_cues(
 
 @kernel
 def trace(
-    s: Samples,
+    scratch: np.ndarray,
     scan: Scan,
     gradient: np.ndarray,
     rows: np.ndarray,
@@ -147,6 +146,7 @@ def trace(
     close: float,
 ) -> np.ndarray:
     """(5, N) for the contour's rows: u, v, du, dv, and how well the picture shows each; -1 where it is not in view."""
+    s = scratch[0]
     table = np.empty((5, len(rows)), np.float32)
     find_contour(s, scan, gradient, rows, T, own, diameter, close, 0.7 * edge_width(scan, diameter, T[2, 3]))
     for i in range(len(rows)):

@@ -76,13 +76,18 @@ def find_pairs(references: Samples, partners: Samples, reach: float) -> Pairs:
     count = len(references.points)
     frames, starts = np.zeros((count, 4, 4)), np.zeros(count + 1, np.int32)
     near = np.empty(count * len(partners.points) + 1, np.int32)
-    total = 0
+    xs, ys, zs = partners.points[:, 0].copy(), partners.points[:, 1].copy(), partners.points[:, 2].copy()
+    within, total = np.zeros(len(xs) // 8 * 8 + 8, np.uint8), 0
+    eights = within.view(np.uint64)  # in a full bin nearly all are out of reach, and are passed over eight at a time
     for r in range(count):
         x, y, z = references.points[r, 0], references.points[r, 1], references.points[r, 2]
-        for p in range(len(partners.points)):
-            near[total] = p
-            gap = (partners.points[p, 0] - x) ** 2 + (partners.points[p, 1] - y) ** 2 + (partners.points[p, 2] - z) ** 2
-            total += gap < reach * reach
+        for p in range(len(xs)):
+            within[p] = (xs[p] - x) ** 2 + (ys[p] - y) ** 2 + (zs[p] - z) ** 2 < np.float32(reach * reach)
+        for eight in range(len(eights)):
+            if eights[eight]:
+                for p in range(8 * eight, 8 * eight + 8):
+                    near[total] = p
+                    total += within[p]
         starts[r + 1] = total
     radii, heights = np.empty(total, np.float32), np.empty(total, np.float32)
     codes, angles = np.empty(total, np.uint8), np.empty(total, np.uint8)

@@ -6,7 +6,7 @@ import numpy as np
 
 from partpose.services.geometry.poses import transform
 from partpose.services.geometry.solver import rotate
-from partpose.services.jit import kernel
+from partpose.services.jit import kernel, leaf
 from partpose.services.parts import Part
 
 
@@ -37,7 +37,7 @@ def spin_axes(part: Part, T_camera_part: np.ndarray) -> np.ndarray:
     return np.zeros((0, 3)) if part.symmetry.axis is None else (T_camera_part[:3, :3] @ part.symmetry.axis)[None]
 
 
-@kernel
+@leaf
 def same_place(probes: Probes, A: np.ndarray, B: np.ndarray, limit: float) -> bool:
     """Whether some symmetry brings every probe under pose A within `limit` mm of itself under pose B."""
     x, y, z = A[0, 3] - B[0, 3], A[1, 3] - B[1, 3], A[2, 3] - B[2, 3]

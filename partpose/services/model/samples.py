@@ -28,7 +28,7 @@ _REAL = (
 )
 COLUMNS = np.dtype(
     [(name, F, (SURFACE_PER_VIEW,)) for name in _REAL]
-    + [(name, np.int32, (SURFACE_PER_VIEW,)) for name in ("inside", "index", "step", "cell", "state")]
+    + [(name, np.int32, (SURFACE_PER_VIEW,)) for name in ("inside", "index", "step", "cell", "state", "fetched")]
     + [(name, F, (TAPS, 240)) for name in ("taps", "sideways")]
     + [("terms", F, (7, SURFACE_PER_VIEW))]
 )
@@ -36,11 +36,11 @@ Samples = Any  # one record of COLUMNS
 _local = threading.local()
 
 
-def columns() -> Samples:
-    """This thread's own record to work in."""
-    if not hasattr(_local, "record"):
-        _local.record = np.zeros(1, COLUMNS)[0]
-    return _local.record
+def columns() -> np.ndarray:
+    """This thread's own record to work in, as an array of one: a bare record is slow to hand to a kernel."""
+    if not hasattr(_local, "scratch"):
+        _local.scratch = np.zeros(1, COLUMNS)
+    return _local.scratch
 
 
 @inner

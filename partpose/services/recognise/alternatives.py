@@ -5,8 +5,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from partpose.services.geometry.poses import invert, pose, turn
-from partpose.services.geometry.solver import covariance
+from partpose.services.geometry.poses import invert, pose
+from partpose.services.geometry.solver import covariance, cross, move, rotate
+from partpose.services.jit import kernel
 from partpose.services.model.known import SAME_PLACE, Known
 from partpose.services.model.sameness import distinct, spin_axes
 
@@ -36,15 +37,26 @@ def loosest_turns(model: Known, T: np.ndarray, system: np.ndarray) -> list[np.nd
     """
     if len(spin_axes(model.part, T)):
         return []
-    scale = np.repeat([1, model.diameter / 2], 3)
+    scale = np.array([1, 1, 1, *[model.diameter / 2] * 3])
     spread = covariance(system, model.diameter / 2, np.zeros((0, 3)))[0]
-    way = np.linalg.eigh(spread * np.outer(scale, scale))[1][:, -1]
+    way = np.linalg.eigh(spread * scale[:, None] * scale)[1][:, -1]
     if way[3:] @ way[3:] < MOSTLY_A_TURN:
         return []
-    step = way / scale
-    moved = step[:3] + np.cross(step[3:], model.solid.skin @ T[:3, :3].T)
-    step *= LOOSE * model.diameter / np.linalg.norm(moved, axis=1).max()
-    return [pose(translation=each[:3]) @ turn(each[3:], T[:3, 3]) @ T for each in (step, -step)]
+    return list(_stepped(T, way / scale, model.solid.skin, LOOSE * model.diameter))
+
+
+@kernel
+def _stepped(T: np.ndarray, step: np.ndarray, skin: np.ndarray, reach: float) -> np.ndarray:
+    """(2, 4, 4) the pose moved either way along a step, until the fastest of its (N, 3) points has gone `reach` mm."""
+    fastest, poses = 0.0, np.empty((2, 4, 4))
+    for i in range(len(skin)):
+        x, y, z = cross((step[3], step[4], step[5]), rotate(T, skin, i))
+        fastest = max(fastest, (x + step[0]) ** 2 + (y + step[1]) ** 2 + (z + step[2]) ** 2)
+    for k in range(2):
+        x, y, z, a, b, c = step * ((1 - 2 * k) * reach / np.sqrt(fastest))
+        poses[k] = T
+        move(poses[k], (x, y, z), (a, b, c))
+    return poses
 
 
 def siblings_of(model: Known, other: Known) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import logit
 
 from partpose.services.geometry.poses import invert
+from partpose.services.jit import parallel
 from partpose.services.model.known import Known
 from partpose.services.recognise import localization
 from partpose.services.recognise.channel import Candidate, Channel, Proposals
@@ -106,7 +107,7 @@ def unlooked(outcome: Outcome, starts: Sequence[Start], models: Sequence[Known],
 
 def _standing_together(channel: Channel, verdicts: list[Verdict], search: Search) -> list[Detection]:
     """The verdicts' detections. A part that is not likely loses its claim, and so neither hides nor excuses another."""
-    judged, released = [report(channel, verdict, search) for verdict in verdicts], set[int]()
+    judged, released = parallel(lambda verdict: report(channel, verdict, search), verdicts), set[int]()
     while unlikely := {number for number, found in enumerate(judged, 1) if found.score < LIST_SCORE} - released:
         channel.release(list(unlikely))
         released |= unlikely
