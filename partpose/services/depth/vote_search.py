@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -115,10 +116,8 @@ def vote_on_the_rest(
     view: View, T_scan_channel: np.ndarray, progress: Progress, stats: dict[str, int | float]
 ) -> Iterator[list[Proposals]]:
     """Vote from ever closer references, for every class of sizes in turn."""
-    ballots = [
-        Ballot(view, T_scan_channel, group)
-        for group in size_classes([model for model in progress.wanted() if model in view.models])
-    ]
+    groups = size_classes([model for model in progress.wanted() if model in view.models])
+    ballots = parallel(partial(Ballot, view, T_scan_channel), groups)
     spacing = WIDEST_SPACING
     while spacing > CLOSEST_SPACING:
         for ballot in ballots:
@@ -129,23 +128,24 @@ def vote_on_the_rest(
 
 def vote_instead(view: View, believed: Mapping[int, Candidate]) -> list[Proposals]:
     """Let every model of a like size vote on each believed part, in case another explains its data as well."""
-    scan, proposals = view.scan, []
-    for group in size_classes(view.models):
-        low, high = group[-1].diameter / SIZE_CLASS, group[0].diameter * SIZE_CLASS
-        numbers = [number for number, c in believed.items() if low < c.model.diameter < high and c.log_odds > 0]
-        if not numbers:
-            continue
-        samples, cells = sample_scan(scan, scan.owners != NOBODY, STEP * group[-1].diameter)
-        owners, references = np.where(samples.kinds == SURFACE, scan.owners.ravel()[cells], NOBODY).astype(np.int64), []
-        for number in numbers:
-            if len(mine := np.flatnonzero(owners == number)):
-                points = samples.points[mine[: len(mine) // 2 + 1]]  # those on smooth surfaces come first
-                references.append(mine[np.argmin(np.sum((points - samples.points[mine].mean(axis=0)) ** 2, axis=1))])
-        if references:
-            proposals += cast_votes(
-                view, group, _rows(samples, np.array(references)), samples, owners[references], LEAST_PROSPECT
-            )
-    return proposals
+    waves = parallel(partial(_vote_on_believed, view, believed), size_classes(view.models))
+    return [batch for wave in waves for batch in wave]
+
+
+def _vote_on_believed(view: View, believed: Mapping[int, Candidate], group: list[RangeModel]) -> list[Proposals]:
+    scan, low, high = view.scan, group[-1].diameter / SIZE_CLASS, group[0].diameter * SIZE_CLASS
+    numbers = [number for number, c in believed.items() if low < c.model.diameter < high and c.log_odds > 0]
+    if not numbers:
+        return []
+    samples, cells = sample_scan(scan, scan.owners != NOBODY, STEP * group[-1].diameter)
+    owners, references = np.where(samples.kinds == SURFACE, scan.owners.ravel()[cells], NOBODY).astype(np.int64), []
+    for number in numbers:
+        if len(mine := np.flatnonzero(owners == number)):
+            points = samples.points[mine[: len(mine) // 2 + 1]]  # those on smooth surfaces come first
+            references.append(mine[np.argmin(np.sum((points - samples.points[mine].mean(axis=0)) ** 2, axis=1))])
+    if not references:
+        return []
+    return cast_votes(view, group, _rows(samples, np.array(references)), samples, owners[references], LEAST_PROSPECT)
 
 
 def cast_votes(

@@ -44,7 +44,8 @@ def frame_along(direction: np.ndarray) -> np.ndarray:
     x = np.eye(3)[np.argmin(np.abs(z))]
     x = x - z * (x @ z)
     x /= np.linalg.norm(x)
-    return np.column_stack([x, np.cross(z, x), z])
+    (a, b, c), (d, e, f) = x.tolist(), z.tolist()  # NumPy's cross product would take a tenth of a model's training
+    return np.array([[a, e * c - f * b, d], [b, f * a - d * c, e], [c, d * b - e * a, f]])
 
 
 def orthonormal(T_a_b: np.ndarray) -> np.ndarray:

@@ -40,9 +40,8 @@ def loosest_turns(model: Known, T: np.ndarray, system: np.ndarray) -> list[np.nd
     scale = np.array([1, 1, 1, *[model.diameter / 2] * 3])
     spread = covariance(system, model.diameter / 2, np.zeros((0, 3)))[0]
     way = np.linalg.eigh(spread * scale[:, None] * scale)[1][:, -1]
-    if way[3:] @ way[3:] < MOSTLY_A_TURN:
-        return []
-    return list(_stepped(T, way / scale, model.solid.skin, LOOSE * model.diameter))
+    poses = _stepped(T, way / scale, model.solid.skin, LOOSE * model.diameter)
+    return list(poses) if way[3:] @ way[3:] >= MOSTLY_A_TURN else []
 
 
 @kernel
