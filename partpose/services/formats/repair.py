@@ -1,14 +1,13 @@
 """From triangles as a file lists them to a mesh with shared vertices and outward normals."""
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from partpose.services.errors import InputError
 from partpose.services.formats.seams import stitched
 from partpose.services.formats.topology import OPEN, edge_partners, label_rows
 from partpose.services.formats.winding import backward_faces
+from partpose.services.geometry.graphs import linked_groups
 from partpose.services.geometry.mesh import Mesh
 
 WELD_GAP = 1e-5  # of the diagonal: what six printed digits leave between copies of one vertex
@@ -78,8 +77,7 @@ def _welds(vertices: np.ndarray, faces: np.ndarray, partners: np.ndarray, gap: f
             vertices[rim], WELD_NEIGHBOURS, distance_upper_bound=gap
         )
         rows, columns = np.nonzero(near < len(rim))
-        links = coo_array((np.ones(len(rows), bool), (rows, near[rows, columns])), (len(rim), len(rim)))
-        group = connected_components(links, directed=False)[1]
+        group = linked_groups(len(rim), np.column_stack([rows, near[rows, columns]]))
         leaders = rim[np.unique(group, return_index=True)[1]][group]
         is_near = np.linalg.norm(vertices[leaders] - vertices[rim], axis=1) < 2 * gap  # a long chain is a fine curve
         welds[rim[is_near]] = leaders[is_near]

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from partpose.services.geometry.graphs import linked_groups
 from partpose.services.geometry.mesh import Mesh
 
 FLAT_DEG = 0.2  # neighbouring triangles this nearly in one plane are one flat patch: float32 files bend them less
@@ -59,9 +58,7 @@ class Shape:
     def patches(self) -> np.ndarray:
         """(F,) the number of the flat patch that each face belongs to."""
         _, pairs, angles = self.folds
-        flat, count = pairs[angles < np.radians(FLAT_DEG)], len(self.mesh.faces)
-        links = coo_array((np.ones(len(flat), bool), (flat[:, 0], flat[:, 1])), shape=(count, count))
-        return connected_components(links, directed=False)[1]
+        return linked_groups(len(self.mesh.faces), pairs[angles < np.radians(FLAT_DEG)])
 
     @cached_property
     def sag(self) -> np.ndarray:

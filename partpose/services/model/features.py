@@ -3,15 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
+from partpose.services.geometry.graphs import linked_groups
 from partpose.services.geometry.mesh import Mesh
 from partpose.services.geometry.poses import transform
 from partpose.services.model.drawing import Shape
-from partpose.services.model.known import DECLARED_SPINS, MOVED
+from partpose.services.model.known import DECLARED_SPINS, off_the_surface
 from partpose.services.parts import Part
 
 # The columns of a rim. RAISED is 1 for a boss, and UNIT is the length by which heights around it are measured.
@@ -41,11 +39,10 @@ def find_features(part: Part, mesh: Mesh) -> Features:
     rims = rims[~_moved(rims, part.symmetry.copies(DECLARED_SPINS)).any(axis=0)]
     deciding = _moved(rims, part.twins)
     if deciding.any():
-        surface, points = cKDTree(mesh.sample(20_000)[0]), mesh.sample(1000, seed=1)[0]
-        for twin, moved in zip(part.twins, deciding, strict=True):
-            images = transform(twin, points)
-            off = np.isinf(surface.query(images, distance_upper_bound=MOVED * part.diameter)[0])
-            elsewhere = off & ~_in_line(rims[moved], points) & ~_in_line(rims[moved], images)
+        points = mesh.sample(1000, seed=1)[0]
+        offs = off_the_surface(mesh, points, part.twins, part.diameter)
+        for twin, moved, off in zip(part.twins, deciding, offs, strict=True):
+            elsewhere = off & ~_in_line(rims[moved], points) & ~_in_line(rims[moved], transform(twin, points))
             moved &= off.mean() < SLIGHT and elsewhere.mean() < ELSEWHERE
     kept = np.argsort(~deciding.any(axis=0), kind="stable")[:MOST_FEATURES]
     close = deciding[:, kept].any(axis=1)
@@ -65,14 +62,14 @@ def _inner_loops(mesh: Mesh, crease_deg: float) -> np.ndarray:
     """A face's outer border runs anticlockwise about its normal, and an inner one the other way."""
     ends, faces = (column[(mesh.edges[1] >= 0).all(axis=1)] for column in mesh.edges)
     smooth = np.einsum("ed,ed->e", *mesh.normals[faces.T]) > np.cos(np.radians(crease_deg))
-    regions = _groups(faces[smooth], len(mesh.faces))
+    regions = linked_groups(len(mesh.faces), faces[smooth])
     border = regions[faces[:, 0]] != regions[faces[:, 1]]
     if not border.any():
         return np.zeros((0, COLUMNS))
     ends = np.concatenate([ends[border], ends[border, ::-1]])
     faces, walls = faces[border].T.ravel(), faces[border, ::-1].T.ravel()
     corners, links = np.unique(regions[faces, None] * len(mesh.vertices) + ends, return_inverse=True)
-    loops, (a, b) = _groups(links, len(corners))[links[:, 0]], mesh.vertices[ends.T]
+    loops, (a, b) = linked_groups(len(corners), links)[links[:, 0]], mesh.vertices[ends.T]
     lengths = np.linalg.norm(b - a, axis=1)[:, None] + 1e-12
     sums = np.zeros((loops.max() + 1, 10))
     np.add.at(sums, loops, np.hstack([(a + b) / 2 * lengths, mesh.normals[faces] * lengths, np.cross(a, b), lengths]))
@@ -82,11 +79,6 @@ def _inner_loops(mesh: Mesh, crease_deg: float) -> np.ndarray:
     level = np.linalg.norm(normals, axis=1)
     inner = (level > LEVEL) & (np.einsum("ld,ld->l", normals, sums[:, 6:9]) < 0)
     return np.column_stack([centres, normals / np.maximum(level, LEVEL)[:, None], radii, outward > 0, radii])[inner]
-
-
-def _groups(pairs: np.ndarray, count: int) -> np.ndarray:
-    graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
-    return connected_components(graph, directed=False)[1].astype(np.int64)
 
 
 def _moved(rims: np.ndarray, motions: np.ndarray) -> np.ndarray:

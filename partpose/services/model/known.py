@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import cKDTree
 
+from partpose.services.geometry.mesh import Mesh
 from partpose.services.geometry.poses import pose, transform, turn
 from partpose.services.model.sameness import Probes, distinct, make_probes
 from partpose.services.model.solids import Solid
@@ -65,16 +66,17 @@ class Known:
     @cached_property
     def declared_turns(self) -> np.ndarray:
         """(K, 4, 4) the identity, and turns that count as the same pose though they move its surface: a bolt's head."""
-        turns, surface = self.part.symmetry.copies(DECLARED_SPINS), cKDTree(self.part.mesh.sample(20_000)[0])
-        moved = [
-            surface.query(transform(each, self.solid.skin), distance_upper_bound=MOVED * self.diameter)[0]
-            for each in turns[1:MOST_TURNS]
-        ]
-        return np.array(
-            [turns[0], *(each for each, gaps in zip(turns[1:], moved, strict=False) if np.isinf(gaps).any())]
-        )
+        turns = self.part.symmetry.copies(DECLARED_SPINS)[:MOST_TURNS]
+        moved = off_the_surface(self.part.mesh, self.solid.skin, turns[1:], self.diameter).any(axis=1)
+        return turns[np.append(True, moved)]
 
     @cached_property
     def lookalikes(self) -> np.ndarray:
         """(K, 4, 4) maps to parts that would pass for this one: a smaller and a larger copy, then mirror images."""
         return np.array([*(pose(size * np.eye(3)) for size in OTHER_SIZES), *self.mirrors])
+
+
+def off_the_surface(mesh: Mesh, points: np.ndarray, motions: np.ndarray, diameter: float) -> np.ndarray:
+    """(K, N) booleans: which of a mesh's (N, 3) points each of the (K, 4, 4) motions takes off it."""
+    surface, moved = cKDTree(mesh.sample(20_000)[0]), [transform(each, points) for each in motions]
+    return np.isinf(surface.query(np.reshape(moved, (-1, len(points), 3)), distance_upper_bound=MOVED * diameter)[0])

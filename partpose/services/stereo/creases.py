@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
 
+from partpose.services.geometry.graphs import linked_groups
 from partpose.services.geometry.mesh import Mesh
 
 FLAT = np.radians(0.2)  # above the rounding of float32 files, below the step of a cylinder with 1,000 facets
@@ -32,7 +31,7 @@ def find_bends(mesh: Mesh) -> Bends:
     """Every bent edge, classed."""
     ends, faces = _edges(mesh)
     normals, angle, convex = _dihedrals(mesh, ends, faces)
-    facet = _components(len(mesh.faces), faces[angle < FLAT])
+    facet = linked_groups(len(mesh.faces), faces[angle < FLAT])
     bent = angle >= FLAT
     ends, normals, angle, convex, sides = ends[bent], normals[bent], angle[bent], convex[bent], facet[faces[bent]]
     area = np.bincount(facet, mesh.areas)
@@ -48,7 +47,7 @@ def find_bends(mesh: Mesh) -> Bends:
 
     radius = 2 * area[sides[:, 0]] / np.maximum(bending, 1e-300)  # a facet owns half of each bend around it
     alike = ~sharp & convex & (area[sides[:, 1]] < PATCH_AREA_RATIO * area[sides[:, 0]])
-    return Bends(ends, normals, convex, angle, sharp, radius, _components(len(area), sides[alike])[sides[:, 0]])
+    return Bends(ends, normals, convex, angle, sharp, radius, linked_groups(len(area), sides[alike])[sides[:, 0]])
 
 
 def find_sharp(mesh: Mesh) -> Bends:
@@ -82,11 +81,6 @@ def _dihedrals(mesh: Mesh, ends: np.ndarray, faces: np.ndarray) -> tuple[np.ndar
     angle = np.arctan2(np.linalg.norm(axis, axis=1), np.einsum("ed,ed->e", normals[:, 0], normals[:, 1]))
     along = mesh.vertices[ends[:, 1]] - mesh.vertices[ends[:, 0]]
     return normals, angle, rim | (np.einsum("ed,ed->e", axis, along) > 0)
-
-
-def _components(count: int, links: np.ndarray) -> np.ndarray:
-    graph = coo_matrix((np.ones(len(links), bool), (links[:, 0], links[:, 1])), (count, count))
-    return connected_components(graph, directed=False)[1]
 
 
 def _bending_along(along: np.ndarray, bend: np.ndarray, sides: np.ndarray, facets: int) -> np.ndarray:

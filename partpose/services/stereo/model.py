@@ -18,6 +18,7 @@ from partpose.services.model.mirrors import find_mirrors
 from partpose.services.model.solids import Solid, make_solid
 from partpose.services.parts import Part
 from partpose.services.stereo import creases
+from partpose.services.stereo.attitudes import attitudes_of
 from partpose.services.stereo.configurations import model_primitives
 from partpose.services.stereo.description import describe
 from partpose.services.stereo.projection import Wire
@@ -53,6 +54,10 @@ class StereoModel(Known):
     def primitives(self) -> tuple[np.ndarray, np.ndarray]:
         """The lines and circles to match, with their priors."""
         return model_primitives(self.wire)
+
+    @cached_property
+    def attitudes(self) -> np.ndarray:
+        return attitudes_of(self.part)
 
     @cached_property
     def is_round(self) -> bool:

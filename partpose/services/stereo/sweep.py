@@ -4,17 +4,14 @@ A heap of shiny round parts has few edges that can be matched between the images
 instead: first its place in the left image, then its depth from the right one.
 """
 
-from functools import lru_cache, partial
+from functools import partial
 
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from partpose.services.geometry.poses import frame_along, turn
 from partpose.services.geometry.solver import rotate
-from partpose.services.geometry.views import view_directions, view_pose
 from partpose.services.jit import inner, kernel, parallel
-from partpose.services.parts import Part
 from partpose.services.stereo.alignment import FULL_STRENGTH, align
 from partpose.services.stereo.edges import NX, NY, STRENGTH, X, Y
 from partpose.services.stereo.model import StereoModel
@@ -23,8 +20,6 @@ from partpose.services.stereo.stencils import NOBODY, Cover
 
 WAYS, SAMPLES, TOP = 8, 48, 5  # directions of an edge, samples of a view, and the most that one adds: a byte in all
 CELLS_ACROSS = 28  # of the part
-VIEWS, SPINS = 300, 36
-TILTS, FINE_SPINS = 24, 54  # of a part of revolution
 GROUPS = 4  # of views; each has its own best view at each place
 ON_THE_LEFT = np.array([0.04, 0.025]), 32  # the reach of each round, and samples
 STEP_PX, DEPTH_SAMPLES = 1.5, 64
@@ -41,7 +36,7 @@ def sweep(
     free = left.points[cover.claims[0, : len(left.points)] == NOBODY]
     if not len(free) or across > min(left.inside.shape):
         return np.zeros((0, 4, 4))
-    margin, attitudes = int(0.75 * across / cell) + 1, _attitudes(model.part).copy()
+    margin, attitudes = int(0.75 * across / cell) + 1, model.attitudes.copy()
     attitudes[:, 2, 3] = usual
     corner = free[:, [X, Y]].min(axis=0) - margin * cell
     maps = _responses(free, corner, cell, margin)
@@ -60,21 +55,6 @@ def sweep(
     steps = parallax / np.arange(parallax / far, parallax / near + STEP_PX, STEP_PX)
     scores = np.concatenate(parallel(partial(_place, model.wire, eyes, steps), np.array_split(poses, GROUPS)))
     return poses[np.argsort(-scores, kind="stable")]
-
-
-@lru_cache(maxsize=32)
-def _attitudes(part: Part) -> np.ndarray:
-    """(N, 4, 4) every way in which the part can look, straight ahead of a camera."""
-    turns, axis, spins = part.symmetry.turns[:, :3, :3], part.symmetry.axis, SPINS
-    if axis is None:
-        directions = view_directions(VIEWS)
-    else:
-        tilts, spins = (np.arange(TILTS) + 0.5) / TILTS * np.pi, FINE_SPINS
-        directions = np.outer(np.cos(tilts), axis) + np.outer(np.sin(tilts), frame_along(axis)[:, 0])
-    firsts = (directions @ turns @ ((0.31, 0.17, 0.93) if axis is None else axis)).round(6).argmax(axis=0) == 0
-    views = np.array([view_pose(direction, 1.0) for direction in directions[firsts]])
-    spun = np.array([turn(np.array([0, 0, 2 * np.pi * step / spins])) for step in range(spins)])
-    return (spun @ views[:, None]).reshape(-1, 4, 4)
 
 
 def _responses(points: np.ndarray, corner: np.ndarray, cell: int, margin: int) -> np.ndarray:
