@@ -10,8 +10,10 @@ from scipy.spatial.transform import Rotation
 from benchmarks import loupe as training
 from partpose.services.geometry.mesh import Mesh
 from partpose.services.geometry.poses import pose, transform
+from partpose.services.geometry.views import view_pose
 from partpose.services.model.features import CENTRE, NORMAL, RADIUS, RAISED, find_rims
 from partpose.services.observations import DepthImage
+from partpose.services.recognise import loupe
 from partpose.services.recognise.eye import eye_for
 from partpose.services.recognise.loupe import CONFIRMED, REFUTED, UNSEEN
 from partpose.services.simulation.finishes import FINISHES
@@ -19,7 +21,7 @@ from partpose.services.simulation.near_symmetric import FEATURES, featured
 from partpose.services.simulation.scanners import Scanner, capture
 from partpose.services.simulation.scenes import Scene
 from partpose.services.simulation.solids import block, to_mesh
-from tests.depth.workshop import ABOVE, error, find, laid, learn, look, only
+from tests.depth.workshop import ABOVE, CAMERA, error, find, laid, learn, look, only
 
 SPOT = np.array([62.0, 10, 10])
 
@@ -67,6 +69,17 @@ def test_a_pose_is_not_accepted_while_the_feature_that_decides_is_covered():
     assert only(find(look([item]), bar_model("hole")))
     findings = find(look([item, across]), bar_model("hole"))
     assert {found.reason for found in findings.detections} == {None, UNSEEN}
+
+
+def test_a_feature_too_faint_for_one_view_is_not_confirmed_by_a_repeat_of_it(monkeypatch):
+    monkeypatch.setattr(loupe, "eye_for", lambda kind: lambda maps, cues: np.full((len(maps), 1), 0.7 * CONFIRMED))
+    model, levels = bar_model("hole").ranging, np.ones((420, 560), np.uint8)
+    left, right = (view_pose(np.array([0, y, 1.0]), 650) for y in (-0.5, 0.5))
+
+    def doubt(*poses):
+        return loupe.doubt(model, [loupe.Lookout(loupe.NO_DEPTH, levels, CAMERA.lens, T, 0.0) for T in poses], 4)
+
+    assert (doubt(left), doubt(left, left), doubt(left, right)) == (UNSEEN, UNSEEN, None)
 
 
 def test_the_loupe_tells_right_drawings_from_wrong_ones_in_a_pile_that_it_was_not_fitted_on():

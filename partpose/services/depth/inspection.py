@@ -8,7 +8,7 @@ from partpose.services.depth import evidence
 from partpose.services.depth.closeup import look_closely, misfits, take_sides, verification
 from partpose.services.depth.scan import tolerance
 from partpose.services.depth.view import View
-from partpose.services.geometry.views import nearest_view
+from partpose.services.geometry.views import likeness, nearest_view
 from partpose.services.image.contour import edge_width, edges_alone, trace
 from partpose.services.model.samples import columns
 from partpose.services.recognise.alternatives import LOOSE, loosest_turns
@@ -43,7 +43,6 @@ SMALLEST_PATCH, CONSPICUOUS = 1.0, 3.0  # in tolerances squared, and times the m
 PATCH_SHARE = 0.001  # of the matched area
 DROPPED_SHARE = 0.1  # and of the area that gave no data: a sensor that loses a flank may also see past it
 RAISED = 1 / 3  # such a patch counts for less, as it may be where a neighbour touches
-SAME_SIGHT = 0.2  # radians between two views, over which their errors cease to be alike
 _CONDITIONS = [list(evidence.CUES).index(name) for name in CONDITIONS]
 VERDICT = ODDS | CLOSEUP | {"conspicuous_patch": -1} | evidence.CUES
 AREAS = [index for index, name in enumerate(CLOSEUP) if name.endswith(("area", "patch", "elsewhere"))]
@@ -56,11 +55,14 @@ def inspect(
     rivals: Sequence[Candidate],
     own: int,
 ) -> Inspection:
-    """`views` come with `T_scan_channel`. Leads add up over them; misfits and errors are averaged by `weights`."""
+    """`views` come with `T_scan_channel`. Misfits and errors are averaged by `weights`, and leads add up.
+
+    Views from one side count as one.
+    """
     model, sides, closeups = candidate.model, np.zeros((len(rivals), 2, len(SIZES))), []
     turns = loosest_turns(model, candidate.T, candidate.evidence.system) if candidate.log_odds > 0 else []
-    against = np.zeros(len(turns))
-    for view, T_scan_channel in views:
+    against, alike = np.zeros(len(turns)), likeness(np.array([T @ candidate.T for _, T in views]))
+    for (view, T_scan_channel), repeats in zip(views, alike.sum(axis=1).tolist(), strict=True):
         scan, T = view.scan, T_scan_channel @ candidate.T
         closeup = look_closely(scan, model.shape_in(scan), T, own)
         alpha, beta, area = verification(closeup)
@@ -69,24 +71,18 @@ def inspect(
         ours = _trace(view, candidate, T, own) if rivals and len(view.gradient) else None
         for rival, side in zip(rivals, sides, strict=True):
             T_rival = T_scan_channel @ rival.T
-            side[:, :4] += take_sides(closeup, rival.model.shape_in(scan), T_rival)
+            side[:, :4] += take_sides(closeup, rival.model.shape_in(scan), T_rival) / repeats
             if ours is not None:
                 theirs, width = _trace(view, rival, T_rival, own), edge_width(scan, model.diameter, T[2, 3])
-                side[:, 4:6] += np.array([edges_alone(ours, theirs, width), edges_alone(theirs, ours, width)]) / width
+                alone = np.array([edges_alone(ours, theirs, width), edges_alone(theirs, ours, width)])
+                side[:, 4:6] += alone / (width * repeats)
     cues, close = candidate.evidence.cues, weights @ np.array(closeups)
     conspicuous = _conspicuous(dict(zip([*CLOSEUP, *evidence.CUES], [*close.tolist(), *cues.tolist()], strict=True)))
     close[AREAS] = logarithm(close[AREAS])
     leads = lead_cues(sides, [candidate, *rivals], cues[_CONDITIONS])
     free_mm = LOOSE * model.diameter * bool((against < SMALLEST_PATCH).any())
     cues = np.concatenate([odds_cues([candidate])[0], close, [conspicuous], cues])
-    return Inspection(cues, leads, free_mm, _narrowing([T for _, T in views], weights, candidate.T[:3, 3]))
-
-
-def _narrowing(T_scans_channel: Sequence[np.ndarray], weights: np.ndarray, centre: np.ndarray) -> float:
-    """The spread of a weighted mean of errors. Views from one direction make the same error, and so add nothing."""
-    sights = np.array([centre + T[:3, 3] @ T[:3, :3] for T in T_scans_channel])
-    sights /= np.linalg.norm(sights, axis=1, keepdims=True)
-    return float(np.sqrt(weights @ np.exp((sights @ sights.T - 1) / SAME_SIGHT**2) @ weights))
+    return Inspection(cues, leads, free_mm, float(np.sqrt(weights @ alike @ weights)))
 
 
 def _net(areas: np.ndarray) -> float:

@@ -8,6 +8,7 @@ from partpose.services.geometry.poses import frame_along, pose
 from partpose.services.jit import leaf
 
 LOOKUP_CELLS = 96  # along the edge of a cube face: about one degree, finer than any set of views
+SAME_SIGHT = 0.3  # radians between two views, over which their errors cease to be alike
 
 
 @cache
@@ -53,3 +54,10 @@ def nearest_view(lookup: np.ndarray, T_camera_part: np.ndarray) -> int:
     last = lookup.shape[1] - 1
     row, column = int((a / abs(main) + 1) / 2 * (last + 1)), int((b / abs(main) + 1) / 2 * (last + 1))
     return int(lookup[side + (main < 0), max(0, min(row, last)), max(0, min(column, last))])
+
+
+def likeness(T_cameras_part: np.ndarray) -> np.ndarray:
+    """(V, V) 0 to 1 for how far the errors of (V, 4, 4) views of a part are alike. From one side they are the same."""
+    sights = np.einsum("vi,vij->vj", T_cameras_part[:, :3, 3], T_cameras_part[:, :3, :3])
+    sights /= np.linalg.norm(sights, axis=1, keepdims=True)
+    return np.exp((sights @ sights.T - 1) / SAME_SIGHT**2)

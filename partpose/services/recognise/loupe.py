@@ -12,6 +12,7 @@ import numpy as np
 
 from partpose.services.geometry.camera import Lens
 from partpose.services.geometry.solver import dot, rotate
+from partpose.services.geometry.views import likeness
 from partpose.services.jit import kernel
 from partpose.services.model.drawing import Shape, draw
 from partpose.services.model.features import RADIUS, UNIT, Features
@@ -27,7 +28,7 @@ CUES = "pixel", "tolerance", "facing", "depth", "picture"  # the first two over 
 REACH, MARGIN_PX = 2.0, 2.0  # radii and pixels, from the middle of a patch to its side
 LEAST_RADIUS_PX, LEAST_FACING = 2.0, 0.35
 COVERED = 0.5  # of the way round a rim that the part itself may hide
-CONFIRMED, REFUTED = 2.0, -5.0  # log odds
+CONFIRMED, REFUTED = 4.0, -5.0  # log odds. Views from one side, as a pair's are, confirm no more than one does
 UNLIKE = "One of its holes, pockets or bosses is not as drawn: this is a similar part, or it lies another way round."
 UNSEEN = "The hole, pocket or boss that tells which way round it lies is hidden, or does not show clearly."
 NO_DEPTH = np.zeros((0, 0), np.float32)
@@ -49,13 +50,14 @@ def doubt(model: Any, lookouts: Sequence[Lookout], tolerance: float) -> str | No
     odds, shown = odds_of(features.shape, features.rims, lookouts)
     if (odds < REFUTED).any():
         return UNLIKE
+    repeats = likeness(np.array([lookout.T for lookout in lookouts])).sum(axis=1).mean()
     for twin, deciding in zip(features.twins, features.deciding, strict=True):
         if shown[deciding].any():
             lead = odds[deciding & shown].max()
         else:  # they face away, so the twin's must be seen to be missing
             turned = [lookout._replace(T=lookout.T @ twin) for lookout in lookouts]
             lead = -odds_of(features.shape, features.rims[deciding], turned)[0].min()
-        if lead < CONFIRMED and not same_place(model.probes, twin, np.eye(4), tolerance / 2):
+        if lead < CONFIRMED * repeats and not same_place(model.probes, twin, np.eye(4), tolerance / 2):
             return UNSEEN
     return None
 
