@@ -31,7 +31,7 @@ from partpose.services.formats.meshes import read_mesh
 from partpose.services.formats.scans import read_scan
 from partpose.services.geometry.camera import Camera
 from partpose.services.geometry.poses import invert, pose
-from partpose.services.observations import DepthImage, Observation, StereoPair
+from partpose.services.observations import DepthImage, FurtherView, Observation, StereoPair
 from partpose.services.results import Search, Start
 from partpose.services.stereo.hypotheses import from_views
 from partpose.services.stereo.scene import look
@@ -104,8 +104,10 @@ def _rehearse(props: dict[str, bytes]) -> None:
         engine.verify(on_table, [model], [Start(PART, T_camera_part)], Search())
         answer(engine.recognise(in_bin, [model], Search(roi=picking.box)), in_bin, {PART: part}, grasps, picking)
     _rehearse_sweep(pair, lessons.restore_model(part, "stereo", props["stereo"]))
+    twice = Search(further_views=(FurtherView(depth, np.eye(4)),))
+    engine.recognise(depth, [ranging := lessons.restore_model(part, "range", props["range"])], twice)
     bare_table = DepthImage(np.full((CAMERA.height, CAMERA.width), T_camera_world[2, 3], np.float32), CAMERA)
-    engine.recognise(bare_table, [lessons.restore_model(part, "range", props["range"])], Search())
+    engine.recognise(bare_table, [ranging], Search())
 
 
 def _rehearse_sweep(pair: StereoPair, model: engine.Model) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from partpose.services.depth import evidence, inspection, surface
 from partpose.services.depth.claims import claim
@@ -16,7 +17,7 @@ from partpose.services.depth.scan import tolerance
 from partpose.services.depth.view import View
 from partpose.services.depth.vote_search import vote_instead, vote_on_the_rest
 from partpose.services.geometry.poses import invert
-from partpose.services.geometry.solver import take_step
+from partpose.services.geometry.solver import take_steps
 from partpose.services.recognise.channel import (
     COVERED,
     LEAST_EXPOSED,
@@ -66,6 +67,7 @@ class Scans:
         self.models: Sequence[RangeModel] = list(dict.fromkeys(model for view in views for model in view.models))
         self.stats = stats | {"noise_mm": views[0].scan.noise[0]}
         self._flat: list[FlatSearch] = []
+        self._axes = [block_diag(T[:3, :3], T[:3, :3], 1) for _, T in self.views]  # of each one's normal equations
 
     def propose(self, progress: Progress) -> Iterator[tuple[str, list[Proposals]]]:
         for view, T_scan_channel in self.views:
@@ -170,14 +172,13 @@ class Scans:
             return first.refine(proposals, schedule)
         sigmas = np.geomspace(schedule.start, max(schedule.end, schedule.start / 4), schedule.rounds + 1)
         for sigma in sigmas.tolist():
-            systems, one_round = (
-                np.zeros((len(poses), 6, 7)),
+            one_round, systems = (
                 schedule._replace(rounds=1, spare=0, start=sigma, end=sigma),
+                np.zeros((len(poses), 6, 7)),
             )
-            for view, T in self.views:
-                systems += _turned(view.refine(Proposals(model, T @ poses, owns), one_round), T[:3, :3].T)
-            for system, T in zip(systems.copy(), poses, strict=True):
-                take_step(system, T, model.diameter / 2)
+            for (view, T), axes in zip(self.views, self._axes, strict=True):
+                systems += axes[:6, :6].T @ view.refine(Proposals(model, T @ poses, owns), one_round) @ axes
+            take_steps(systems.copy(), poses, model.diameter / 2)
         return systems
 
     def _gather(self, proposals: Proposals, systems: np.ndarray) -> list[Evidence]:
@@ -200,10 +201,3 @@ class Scans:
 
 def _moved(batches: list[Proposals], T: np.ndarray) -> list[Proposals]:
     return [batch._replace(poses=T @ batch.poses) for batch in batches]
-
-
-def _turned(systems: np.ndarray, rotation: np.ndarray) -> np.ndarray:
-    """(N, 6, 7) normal equations along other axes."""
-    axes, upper = np.kron(np.eye(2), rotation), np.triu(systems[..., :6])
-    hessians = axes @ (upper + np.triu(upper, 1).swapaxes(1, 2)) @ axes.T
-    return np.concatenate([np.triu(hessians), axes @ systems[..., 6:]], axis=2)

@@ -54,6 +54,6 @@ def _is_missing(heights: np.ndarray) -> np.ndarray:
     """Profilers write 0 in unsigned counts, and else the smallest int16 or a negative run of nines: -99.9999."""
     if heights.dtype.kind == "u":
         return (heights == 0) | (heights == np.iinfo(heights.dtype).max)
-    with np.errstate(all="ignore"):
-        digits = np.log10(-heights.astype(float))
-        return (heights == SMALLEST_INT16) | ((digits > 1) & (digits % 1 > np.log10(9.9989)))
+    missing, low = heights == SMALLEST_INT16, np.isfinite(heights) & (heights < -10)
+    missing[low] |= np.log10(-heights[low].astype(float)) % 1 > np.log10(9.9989)
+    return missing

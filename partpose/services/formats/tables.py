@@ -5,7 +5,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import filterfalse, islice
+from itertools import chain, filterfalse, islice
 from statistics import mode
 
 import numpy as np
@@ -23,6 +23,7 @@ MISSING = re.compile(rf"|n/?a|null|none|{ERROR}|{rows.NOT_A_NUMBER.pattern}", re
 COMMENT = re.compile(rf'[\s"]*(?!{ERROR}[\s;,|"])(#|//|(total|sum|mean|average)\b)', re.IGNORECASE)  # or a summary
 AXIS = re.compile(r"(?:(?:pos|position|point|points|coord|coordinate|p)[ _.:]?)?([xyz])(?:[ _]?(mm|cm|m|in|inch))?")
 CORNER = re.compile(r"y\b.{0,20}", re.IGNORECASE)  # `Y\X`, over a grid's column of y. It is read as -inf.
+PLAIN_CORNER = re.compile(r"^y[\\/]x\b", re.IGNORECASE)
 COUNT = re.compile(rb"[\r\n] *+(\d{1,12}+) *+(?=[\r\n])")  # before each scan of a PTS file
 GROUPED = re.compile(r"-?\d{1,3}(?:[.,'\s]\d{3})+[.,]\d+")
 SHORTEST_COUNTER = 8  # rows; fewer steps of 1 are chance
@@ -82,7 +83,9 @@ def _load(
 
     with suppress(ValueError):  # plain numbers need no converter, and are read faster without
         plain = data if delimiter == "," or b"." in data else data.replace(b",", b".")
-        text = islice(text_lines(plain, filename), first, None)  # a label in the first column fails, if that is read
+        text: Iterator[str] = islice(text_lines(plain, filename), first, None)
+        text = chain([PLAIN_CORNER.sub("-inf", line) for line in islice(text, int(is_matrix))], text)
+        # A label in the first column fails, if that is read.
         return rows.load(text if 0 in columns else filterfalse(is_gap, text), columns, delimiter, is_matrix)
     lines = (each for each in islice(enumerate(text_lines(data, filename), 1), first, None) if not is_gap(each[1]))
     try:

@@ -93,6 +93,12 @@ def take_step(system: np.ndarray, T_camera_part: np.ndarray, radius: float) -> f
 
 
 @leaf
+def take_steps(systems: np.ndarray, poses: np.ndarray, radius: float) -> None:
+    for index in range(len(poses)):
+        take_step(systems[index], poses[index], radius)
+
+
+@leaf
 def move(T_camera_part: np.ndarray, shift: Vector, spin: Vector) -> None:
     """Shift a pose in place, and turn it about its own origin by a rotation vector (Rodrigues)."""
     T = T_camera_part
