@@ -30,7 +30,6 @@ from benchmarks.judge_examples import Recorder
 from benchmarks.judge_training import train
 from benchmarks.markdown import print_table
 from benchmarks.offline import Trained
-from benchmarks.score import score
 from benchmarks.stereo_real import RealPairs
 from partpose.services.depth import glance
 from partpose.services.depth import sketch as scan_sketch
@@ -164,8 +163,7 @@ def left_out(runs: list[Trained], work: Path) -> None:
     with patch.object(judge, "WEIGHTS", folder / judge.WEIGHTS.name), patch.object(eye, "FOLDER", folder):
         fit(work, set(), LOOKING + DECIDING, only_simulated=True)
         for trained in runs:
-            found = [e for frame in trained.dataset.frames for e in trained.estimates(frame, trained.recognise(frame))]
-            figures = score(trained.dataset, found)
+            figures = trained.figures()
             heading = {"Set": f"`{trained.dataset.root.name}`", "Input": trained.mode}
             rows.append(heading | {name: str(figures[name]) for name in SHOWN})
     print_table("With a judge that was fitted on our simulator alone", rows)

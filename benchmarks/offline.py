@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks import bop
 from benchmarks.bop import Dataset, Estimate, Frame
+from benchmarks.score import Figures, score
 from partpose.services import engine
 from partpose.services.depth import model as depth
 from partpose.services.formats.calibrations import from_native, read_calibration
@@ -60,6 +61,11 @@ class Trained:
             Estimate(frame.key, int(d.model), d.score, d.T_camera_part, seconds, d.accepted)
             for d in findings.detections
         ]
+
+    def figures(self, answer: Callable[[Frame], Findings] | None = None) -> Figures:
+        """The score over all frames of `answer`, by default a recognition that is told nothing."""
+        ask = answer or self.recognise
+        return score(self.dataset, [e for frame in self.dataset.frames for e in self.estimates(frame, ask(frame))])
 
     def centred(self, number: int, T_camera_part: np.ndarray) -> np.ndarray:
         return T_camera_part @ self.models[number].part.T_part_centred

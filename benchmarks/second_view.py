@@ -12,24 +12,24 @@ import numpy as np
 from benchmarks.bop import Dataset, Frame, pose
 from benchmarks.markdown import print_table
 from benchmarks.offline import Trained
-from benchmarks.score import score
 from benchmarks.sets import open_trained, set_parser
 from partpose.services import engine
 from partpose.services.geometry.poses import invert
 from partpose.services.observations import FurtherView
-from partpose.services.results import Search
+from partpose.services.results import Findings, Search
 
 SHOWN = "recall", "precision", "pickable", "wrong_picks"
 
 
 def figures(trained: Trained, second: Dataset | None) -> dict[str, str]:
-    found, others = [], {frame.key: frame for frame in second.frames} if second else {}
-    for frame in trained.dataset.frames:
+    others = {frame.key: frame for frame in second.frames} if second else {}
+
+    def recognise(frame: Frame) -> Findings:
         other = others.get(frame.key)
         further = (FurtherView(trained.read(other), _view(frame) @ invert(_view(other))),) if other else ()
-        findings = engine.recognise(trained.read(frame), list(trained.models.values()), Search(further_views=further))
-        found += trained.estimates(frame, findings)
-    scored = score(trained.dataset, found)
+        return engine.recognise(trained.read(frame), list(trained.models.values()), Search(further_views=further))
+
+    scored = trained.figures(recognise)
     return {name: str(scored[name]) for name in SHOWN}
 
 

@@ -9,7 +9,6 @@ from benchmarks.bop import Dataset
 from benchmarks.judge import signs
 from benchmarks.judge_training import train
 from benchmarks.offline import Trained
-from benchmarks.score import score
 from partpose.services.depth.channel import Scans
 from partpose.services.recognise.judge import judge_for
 from partpose.services.stereo.channel import Pair
@@ -65,9 +64,7 @@ def test_accuracy_holds_on_a_few_frames_of_each_set(test_data, name, mode):
     dataset.parts = {number: dataset.parts[number] for number in parts}
     dataset.frames, trained = [frame for frame in dataset.frames if frame.key in keys], Trained(dataset, mode)
     trained.__dict__["models"] = models
-    figures = score(
-        dataset, [e for frame in dataset.frames for e in trained.estimates(frame, trained.recognise(frame))]
-    )
+    figures = trained.figures()
     assert figures["recall"] >= least[mode][0] and (figures["pickable"] or 0) >= least[mode][1], figures
     most_wrong = 0.1 if "real" in name else 0.04  # real labels are rough
     assert figures["precision"] >= 0.9 and (figures["wrong_picks"] or 0) <= most_wrong, figures
