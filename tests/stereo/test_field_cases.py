@@ -7,11 +7,12 @@ import trimesh
 from partpose.services import engine
 from partpose.services.geometry.mesh import Mesh
 from partpose.services.geometry.poses import angle_between, pose, turn
+from partpose.services.recognise.loupe import UNSEEN
 from partpose.services.results import Search
 from partpose.services.simulation.random_parts import stranger
 from partpose.services.simulation.samples import sample
 from partpose.services.simulation.scenes import Item, Scene
-from partpose.services.simulation.solids import block, to_mesh
+from partpose.services.simulation.solids import block, rod, to_mesh
 from partpose.services.simulation.stereo_camera import verged_rig
 from tests.parts import error_mm
 from tests.stereo.studio import TRIO, model, model_of, shoot, shoot_scene, trio
@@ -64,8 +65,16 @@ def test_a_symmetric_part_keeps_one_pose_under_noise(name):
     assert max(angle_between(poses[0], T) for T in poses) < np.radians(3)
 
 
-def test_a_pocket_decides_the_pose_or_leaves_it_ambiguous():
+def test_a_square_pocket_decides_the_pose_though_the_loupe_may_not_confirm_it():
     mesh = to_mesh(block((80, 50, 10)) - block((20, 16, 6), (10, 8, 4)))
+    whole, shot = model_of("plate", mesh), lying("plate", mesh, turn(np.array([0, 0, 0.5])))
+    (found,) = detections(shot, whole)
+    assert not found.rivals and found.reason in (None, UNSEEN)
+    assert error_mm(whole.part, found.T_camera_part, shot.true("plate")) < 1
+
+
+def test_a_pocket_decides_the_pose_or_leaves_it_ambiguous():
+    mesh = to_mesh(block((80, 50, 10)) - rod(16, 6, (20, 16, 4)))
     whole = model_of("plate", mesh)
     assert_found(lying("plate", mesh, turn(np.array([0, 0, 0.5]))), whole)
     (found,) = detections(lying("plate", mesh, turn(np.array([0, 0, 0.5])) @ FLIP), whole)
