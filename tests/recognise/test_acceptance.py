@@ -181,8 +181,8 @@ def test_a_search_stops_once_it_has_enough_and_goes_on_if_it_has_not():
     data = look([laid("bracket", at=(x, y), spin=x + y) for x in (-130, 0, 130) for y in (-70, 70)], camera=WIDE)
     offers = []
     early, late = find(data, "bracket", enough=lambda _: True), find(data, "bracket", enough=offers.append)
-    assert (early.complete, len(accepted(early)), early.unexplained) == (False, 2, [])
-    assert (late.complete, len(accepted(late)), [len(each.detections) for each in offers]) == (True, 6, [2])
+    assert (early.complete, len(accepted(early)), early.unexplained) == (False, 3, [])
+    assert (late.complete, len(accepted(late)), [len(each.detections) for each in offers]) == (True, 6, [3])
     assert all(
         any(np.allclose(a.T_camera_part, b.T_camera_part, atol=0.2) for b in late.detections) for a in early.detections
     )

@@ -21,7 +21,7 @@ from partpose.services.results import LIST_SCORE, Detection, Findings, Outcome, 
 from partpose.services.stopwatch import Stopwatch
 
 MOST_REJECTED = 3
-FIRST_TRY, MORE = 2, 4  # sure parts, which are offered to a search that may stop early; then so many times more
+FIRST_TRY = 3  # sure parts, which are offered to a search that may stop early; then so many times more
 WORTH_SETTLING = -3.0  # log odds from which a closer look, or a rival, may yet show a part
 
 
@@ -44,7 +44,7 @@ def recognise(channel: Channel, search: Search, watch: Stopwatch) -> Findings:
             findings = _conclude(channel, pool.candidates, search, watch, most=first)
             if search.enough(findings):
                 return findings
-            first *= MORE if any(found.accepted for found in findings.detections) else MORE**2
+            first *= FIRST_TRY if any(found.accepted for found in findings.detections) else FIRST_TRY**2
             pool.claim_again()
     return _conclude(channel, pool.candidates, search, watch)
 
