@@ -172,10 +172,8 @@ class Scans:
             return first.refine(proposals, schedule)
         sigmas = np.geomspace(schedule.start, max(schedule.end, schedule.start / 4), schedule.rounds + 1)
         for sigma in sigmas.tolist():
-            one_round, systems = (
-                schedule._replace(rounds=1, spare=0, start=sigma, end=sigma),
-                np.zeros((len(poses), 6, 7)),
-            )
+            one_round = schedule._replace(rounds=1, spare=0, start=sigma, end=sigma)
+            systems = np.zeros((len(poses), 6, 7))
             for (view, T), axes in zip(self.views, self._axes, strict=True):
                 systems += axes[:6, :6].T @ view.refine(Proposals(model, T @ poses, owns), one_round) @ axes
             take_steps(systems.copy(), poses, model.diameter / 2)

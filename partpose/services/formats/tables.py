@@ -23,7 +23,7 @@ MISSING = re.compile(rf"|n/?a|null|none|{ERROR}|{rows.NOT_A_NUMBER.pattern}", re
 COMMENT = re.compile(rf'[\s"]*(?!{ERROR}[\s;,|"])(#|//|(total|sum|mean|average)\b)', re.IGNORECASE)  # or a summary
 AXIS = re.compile(r"(?:(?:pos|position|point|points|coord|coordinate|p)[ _.:]?)?([xyz])(?:[ _]?(mm|cm|m|in|inch))?")
 CORNER = re.compile(r"y\b.{0,20}", re.IGNORECASE)  # `Y\X`, over a grid's column of y. It is read as -inf.
-PLAIN_CORNER = re.compile(r"^y[\\/]x\b", re.IGNORECASE)
+PLAIN_CORNER = re.compile(r"^y[\\/]x\b", re.IGNORECASE)  # the usual one, which needs no converter
 COUNT = re.compile(rb"[\r\n] *+(\d{1,12}+) *+(?=[\r\n])")  # before each scan of a PTS file
 GROUPED = re.compile(r"-?\d{1,3}(?:[.,'\s]\d{3})+[.,]\d+")
 SHORTEST_COUNTER = 8  # rows; fewer steps of 1 are chance
