@@ -59,6 +59,7 @@ class Scans:
     """It works in the first view's frame."""
 
     kind = "scans"
+    erodes = True
     cues = Cues(evidence.CUES, inspection.LEAD, inspection.VERDICT)
 
     def __init__(self, views: Sequence[View], stats: dict[str, int | float]) -> None:

@@ -124,6 +124,7 @@ class Progress(Protocol):
 class Channel(Protocol):
     kind: str  # names its weights
     cues: Cues
+    erodes: bool  # its data tends to lack a part's rim
     models: Sequence[Any]  # those that this data could show
     stats: dict[str, int | float]
     T_data_channel: np.ndarray  # from the frame that it works in to the one that the data came in

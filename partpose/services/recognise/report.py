@@ -11,7 +11,7 @@ from partpose.services.model.sameness import same_place, spin_axes
 from partpose.services.recognise import loupe
 from partpose.services.recognise.channel import Account, Channel
 from partpose.services.recognise.judge import judge_for
-from partpose.services.recognise.rivals import Verdict
+from partpose.services.recognise.rivals import DECISIVE, Verdict, size_of
 from partpose.services.results import ACCEPT_SCORE, LIST_SCORE, Detection, Rival, Search
 
 TOLERANCE = 0.05  # of the diameter, unless the search says
@@ -19,6 +19,7 @@ LOOKALIKE = 3.0  # the log odds against a mirrored or scaled copy, before the da
 LOOKALIKE_THERE = 1.0  # and those that it needs by itself; its size may be off too
 MARGIN = 1.2  # times the error that 19 in 20 poses stay within: so much must fit into the tolerance
 DEVIATIONS = 4.7  # that error, in standard deviations of each of a pose's six numbers
+SIZE_UNSEEN = "Too little of it shows to tell it from a copy of another size."
 
 
 def verdict_cues(verdict: Verdict) -> np.ndarray:
@@ -51,11 +52,13 @@ def report(channel: Channel, verdict: Verdict, search: Search) -> Detection:
     found.cover = account.cover
     found.evidence |= {"source": best.source, "error_mm": round(error, 3)}
     found.unconstrained = MARGIN * error > tolerance or account.doubt is not None
-    lookalike, lead = verdict.lookalike or (best, np.inf)
+    lookalike, lead = next(iter(verdict.lookalikes), (best, np.inf))
     if lead < -LOOKALIKE and lookalike.log_odds > LOOKALIKE_THERE:
-        found.size = float(np.cbrt(np.linalg.det(lookalike.T[:3, :3])))
+        found.size = size_of(lookalike)
         found.score *= float(expit(lead + LOOKALIKE))
-    if found.accepted and (doubt := _off_size(verdict) or loupe.doubt(model, channel.lookouts(best), tolerance)):
+    if found.accepted and (
+        doubt := _doubt_size(channel, verdict) or loupe.doubt(model, channel.lookouts(best), tolerance)
+    ):
         found.unconstrained, account = True, account._replace(doubt=doubt)
     found.reason = None if found.accepted else _reason(found, account, MARGIN * error, tolerance)
     return found
@@ -79,12 +82,18 @@ def off_size(size: float) -> str:
     )
 
 
-def _off_size(verdict: Verdict) -> str | None:
-    """A scaled copy that leads only narrowly keeps a pose from being accepted if it is also the likelier by itself."""
-    copy, lead = verdict.lookalike or (verdict.best, np.inf)
-    size = float(np.cbrt(np.linalg.det(copy.T[:3, :3])))
-    likelier = size > 0 > lead and lead + verdict.best.log_odds - copy.log_odds < -LOOKALIKE
-    return off_size(size) if likelier else None
+def _doubt_size(channel: Channel, verdict: Verdict) -> str | None:
+    """Why a scaled copy keeps a pose from being accepted, though it is not clearly the better.
+
+    It must be ruled out as a rival is. But data that erodes outlines often suits a smaller copy as well, so there the
+    copy must lead, and be the likelier by itself.
+    """
+    for copy, lead in verdict.lookalikes:
+        if size_of(copy) > 0 > lead and lead + verdict.best.log_odds - copy.log_odds < -LOOKALIKE:
+            return off_size(size_of(copy))
+        if size_of(copy) > 0 and lead + LOOKALIKE < DECISIVE and not channel.erodes:
+            return SIZE_UNSEEN
+    return None
 
 
 def _reason(found: Detection, account: Account, error_mm: float, tolerance_mm: float) -> str:

@@ -34,7 +34,7 @@ class Verdict(NamedTuple):
     best: Candidate
     inspection: Inspection
     rivals: list[tuple[Candidate, float]]  # those that the data cannot rule out, with the lead over each
-    lookalike: tuple[Candidate, float] | None  # the mirrored or scaled copy that does best against it, and that lead
+    lookalikes: list[tuple[Candidate, float]]  # its mirrored and scaled copies likewise, the most threatening first
 
 
 def settle(
@@ -81,7 +81,7 @@ def fitting_sizes(channel: Channel, candidates: Sequence[Candidate]) -> list[flo
     batches = merged([Proposals.of(c.model, c.T @ c.model.lookalikes[: len(OTHER_SIZES)]) for c in best])
     align(channel, batches, channel.promise)
     there = [c for found in examine(channel, batches, "") for c in found if c.log_odds > DECISIVE / 2]
-    return [float(np.cbrt(np.linalg.det(c.T[:3, :3]))) for c in sorted(there, key=lambda c: -c.log_odds)[:1]]
+    return [size_of(c) for c in sorted(there, key=lambda c: -c.log_odds)[:1]]
 
 
 def _polished(channel: Channel, holders: dict[int, Candidate]) -> dict[int, Candidate]:
@@ -141,11 +141,16 @@ def _compare(channel: Channel, holders: dict[int, Candidate], fields: dict[int, 
         zip(others, judge_for(channel.kind).leads(inspection.leads).tolist(), strict=True), key=lambda r: r[1]
     )
     rivals = [(c, lead) for c, lead in ranked if lead < DECISIVE and is_real(c.T) and not collides(c, neighbours)]
-    return Verdict(holder, inspection, rivals, next((entry for entry in ranked if not is_real(entry[0].T)), None))
+    return Verdict(holder, inspection, rivals, [entry for entry in ranked if not is_real(entry[0].T)])
 
 
 def same_pick(a: Candidate, b: Candidate) -> bool:
     return a.model is b.model and same_place(a.model.probes, a.T, b.T, SAME_PLACE * a.model.diameter)
+
+
+def size_of(candidate: Candidate) -> float:
+    """Against its model's; negative for a mirror image."""
+    return float(np.cbrt(np.linalg.det(candidate.T[:3, :3])))
 
 
 def is_real(poses: np.ndarray) -> np.ndarray:

@@ -60,6 +60,7 @@ REMEASURE = FIRST[0][-1:], *FIRST[1:]
 
 class Pair:
     kind = "pair"
+    erodes = False
     cues = Cues(cues.CUES, rivalry.LEAD, ODDS | cues.CUES)
     T_data_channel = np.eye(4)
 
