@@ -199,6 +199,29 @@ def grille(between: Between, stretch: float) -> Solids:
     return pierced.extrude(sheet) + block((sheet, width * between(0.5, 1), sheet + between(2, 6)))
 
 
+def blank(between: Between, stretch: float) -> Solids:
+    """Flat sheet, with a corner cut off, a notch and a few holes."""
+    outline, length, width = _sheet(between, stretch)
+    notch = CrossSection.square((length * between(0.1, 0.4), width * between(0.1, 0.5)))
+    holes = [(length * between(0.15, 0.7), width * between(0.6, 0.8)) for _ in range(int(between(0, 4)))]
+    solid = (outline - notch.translate((length * between(0, 0.5), 0))).extrude(between(1, 5))
+    return drilled(solid, between(4, 9), holes)
+
+
+def sieve(between: Between, stretch: float) -> Solids:
+    """Flat sheet, up to a third of which is fine holes."""
+    (outline, length, width), pitch = _sheet(between, stretch), between(3.5, 8)
+    hole = ring(8, pitch * between(0.2, 0.33))
+    places = [(x, y) for x in np.arange(pitch, length - 3, pitch) for y in np.arange(pitch, width - 3, pitch)]
+    return (outline - CrossSection([hole + place for place in places])).extrude(between(1.5, 5))
+
+
+def _sheet(between: Between, stretch: float) -> tuple[CrossSection, float, float]:
+    length, width, cut = between(60, 130) * stretch, between(40, 95), between(0.1, 0.4)
+    corners = [(0, 0), (1, 0), (1, 1 - cut), (1 - cut * between(0.5, 1.2), 1), (0, 1)]
+    return CrossSection([np.multiply(corners, (length, width))]), length, width
+
+
 def gear(between: Between, stretch: float) -> Solids:
     radius, teeth, bore = between(22, 38) * stretch, int(between(14, 60)), between(12, 20)
     toothed = ring(4 * teeth, radius) * np.tile([1, 1 + 2.5 / teeth, 1 + 2.5 / teeth, 1], teeth)[:, None]
@@ -224,6 +247,7 @@ FAMILIES: dict[Maker, tuple[str, ...]] = {
     motor: ("plated", "turned"),
 }
 AWKWARD = wire, grille, gear  # whose deciding features are small beside their size
+SHEETS = sieve, blank, grille
 TURNED = pin, bolt, shaft, pin, pulley, washer, motor  # pins twice: of all parts, a scanner sees the least of them
 
 
