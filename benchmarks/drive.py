@@ -63,10 +63,10 @@ class Driver:
         Told, the server hears which parts the frame holds and how many. Otherwise it searches for all, by its defaults.
         """
         numbers = {part.name: number for number, part in self.dataset.parts.items()}
-        fields |= {"database": self.database, **(stored or self._sensor(frame))}
-        fields |= dict(zip(("left", "right"), frame.pair, strict=True)) if self.stereo else {"scan": frame.scan}
+        data = dict(zip(("left", "right"), frame.pair, strict=True)) if self.stereo else {"scan": frame.scan}
         if self.pictures and frame.picture:
-            fields["image"] = frame.picture
+            data["image"] = frame.picture
+        fields = {"database": self.database, **(stored or self._sensor(frame)), **data, **fields}
         if told:
             counts = {name: frame.counts[number] for name, number in numbers.items() if frame.counts[number]}
             fields |= {"counts": counts, "min_score": 0}

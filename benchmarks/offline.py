@@ -62,10 +62,10 @@ class Trained:
             for d in findings.detections
         ]
 
-    def figures(self, answer: Callable[[Frame], Findings] | None = None) -> Figures:
-        """The score over all frames of `answer`, by default a recognition that is told nothing."""
-        ask = answer or self.recognise
-        return score(self.dataset, [e for frame in self.dataset.frames for e in self.estimates(frame, ask(frame))])
+    def figures(self) -> Figures:
+        """The score over all frames, told nothing."""
+        frames = self.dataset.frames
+        return score(self.dataset, [e for frame in frames for e in self.estimates(frame, self.recognise(frame))])
 
     def centred(self, number: int, T_camera_part: np.ndarray) -> np.ndarray:
         return T_camera_part @ self.models[number].part.T_part_centred
