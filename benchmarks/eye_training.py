@@ -11,6 +11,7 @@ from partpose.services.recognise.eye import LAYERS, Eye
 
 DEPTHS, HIDDEN = (16, 24, 32, 32), 64
 BATCH, RATE, DECAY = 128, 6e-3, 0.05
+RESUMED_RATE = 2e-3
 BLINDED = 0.3  # of the examples come without their cues, so that the sketch must speak for itself
 
 Signed = tuple[tuple[int, ...], ...]  # a sketch module's SIGNED
@@ -49,6 +50,19 @@ class Learner(nn.Module):
         return self.output(self.hidden(torch.cat([places.mean(1), places.amax(1), inputs], 1)).relu())
 
     @torch.no_grad()
+    def resume(self, eye: Eye) -> None:
+        """The reverse of `eye`. The normalisations then stay as they are."""
+        for (convolution, norm, _), weights in zip(self.layers.eval(), map(torch.tensor, eye.layers), strict=True):
+            convolution.weight[:] = weights[:-1].unflatten(0, (*convolution.kernel_size, -1)).permute(3, 2, 0, 1)
+            norm.bias[:] = weights[-1]
+        hidden, output = torch.tensor(eye.hidden), torch.tensor(eye.output)
+        of_cues = hidden[2 * DEPTHS[-1] : -1]
+        hidden[-1] += self.mean @ of_cues
+        of_cues *= self.spread[:, None]
+        for layer, weights in ((self.hidden, hidden), (self.output, output)):
+            layer.weight[:], layer.bias[:] = weights[:-1].T, weights[-1]
+
+    @torch.no_grad()
     def eye(self) -> Eye:
         """With every normalisation worked into the weights."""
         hidden, output = (torch.vstack([each.weight.T, each.bias]) for each in (self.hidden, self.output))
@@ -58,7 +72,9 @@ class Learner(nn.Module):
         return Eye(tuple(fused(self.layers)), self.bounds, hidden.numpy(), output.numpy())
 
 
-def train_eye(sets: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray, float]], signed: Signed, steps: int) -> Eye:
+def train_eye(
+    sets: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray, float]], signed: Signed, steps: int, start: Eye | None
+) -> Eye:
     """`sets` holds each data set's sketches, cues, answers (NaN for none), and the worth of one of its examples."""
     torch.manual_seed(0)
     rng, sizes = np.random.default_rng(0), [len(each[1]) for each in sets]
@@ -66,8 +82,10 @@ def train_eye(sets: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray, float]], 
     cues, answers = (np.concatenate([each[k] for each in sets], dtype=np.float32) for k in (1, 2))
     cues, shares = cues.clip(min=0), np.repeat([each[3] for each in sets], sizes)  # rounding can leave one under 0
     learner = Learner(sketches[0].shape[-1], cues, answers.shape[1]).to(memory_format=torch.channels_last)
+    if start:
+        learner.resume(start)
     optimiser = torch.optim.AdamW(learner.parameters(), weight_decay=DECAY, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=steps, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RESUMED_RATE if start else RATE, steps, pct_start=0.1)
     for rows in rng.choice(len(cues), (steps, BATCH), p=shares / shares.sum()):
         said = learner(_varied([sketches[row] for row in rows], signed, rng), torch.from_numpy(cues[rows]))
         true = torch.from_numpy(answers[rows])

@@ -6,9 +6,9 @@ A SET is a folder in the BOP layout, followed by the ways in which to use it: `s
 adds sets from our own simulator. WORK keeps those, the trained models and the examples, and a later run adds to them.
 
 A round runs every set twice, with the weights of the round before, so that the judge meets its own mistakes. The first
-pass fits what looks at poses, and the second what decides on their answers. The eye needs `pip install torch`. The
-weights are written into the package. With --left-out they stay as they are, and each SET is scored with weights fitted
-on WORK's examples from our simulator alone.
+pass fits what looks at poses, and the second what decides on their answers. The eye needs `pip install torch`, and
+goes on from its present weights. The weights are written into the package. With --left-out they stay as they are, and
+each SET is scored with weights fitted afresh on WORK's examples from our simulator alone.
 """
 
 import argparse
@@ -68,6 +68,9 @@ SIMULATED = {  # the arguments of `benchmarks.fresh`, and the ways in which the 
     "clean3": ("--kind turned --sensor clean --seed 54 --frames 4 8 2 6 0", "stereo"),
     "awkward1": ("--kind awkward --sensor clean --seed 51", "depth,picture"),
     "awkward2": ("--kind awkward --sensor clean --seed 52 --noise 1.5", "depth"),
+    "sheets1": ("--kind sheets --seed 61", "depth"),
+    "sheets2": ("--kind sheets --sensor clean --seed 62", "depth,picture"),
+    "sheets3": ("--kind sheets --sensor fringe --seed 63", "depth,picture"),
     "basic1": ("--seed 3", "depth,stereo"),
     "basic2": ("--seed 45 --noise 1.5", "stereo"),
     "basic3": ("--seed 46 --noise 2", "depth"),
@@ -136,7 +139,8 @@ def fit(work: Path, real: set[str], names: tuple[str, ...], only_simulated: bool
         if network == "eye":
             from benchmarks.eye_training import train_eye
 
-            eye.store(channel.kind, train_eye(joined, SIGNED[channel], EYE_STEPS[channel]))
+            start = None if only_simulated else eye.eye_for(channel.kind)
+            eye.store(channel.kind, train_eye(joined, SIGNED[channel], EYE_STEPS[channel], start))
         else:
             fitted = train(network, signs(channel)[network], joined)._asdict()
             weights[channel.kind][network] = {field: values.round(4).tolist() for field, values in fitted.items()}

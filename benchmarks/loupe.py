@@ -2,7 +2,8 @@
 
     python -m benchmarks.loupe WORK [--frames 400]
 
-WORK keeps the examples. The weights are written into the package. It needs `pip install torch`.
+WORK keeps the examples. The fit goes on from the package's weights, and replaces them.
+It needs `pip install torch`.
 """
 
 import argparse
@@ -35,8 +36,9 @@ from partpose.services.simulation.solids import block, drilled, prism, ring, rod
 SENSORS = "fringe", "fringe", "soft", "fringe", "speckle", "clean", "speckle"
 DESIGNS, COPIES = 10, 5  # in a frame
 PILE_MM, LEVEL_MM = (420.0, 310.0, 50.0), 17.0
-KINDS = *FEATURES, "hole", "counterbore", "socket"
-SHEET_KINDS = "hole", "hole", "socket", "keyway", "boss"
+KINDS = *FEATURES, "hole", "counterbore", "socket", "recess", "pad", "window"
+SHEET_KINDS = "hole", "hole", "socket", "keyway", "boss", "window"
+OPPOSITES = {"boss": "pocket", "pad": "recess", "recess": "pad", "window": "pad"}
 RESIZED = 1.3, 1.8  # by which a feature is too wide or too narrow
 CHANGES = {"size": 0.55, "kind": 0.2, "place": 0.08, "missing": 0.17}
 MISFIT = 0.1, 0.6  # tolerances: how far a fitted pose is off, at the least and at the most
@@ -49,6 +51,7 @@ class Feature(NamedTuple):
     spot: np.ndarray
     size: float
     depth: float
+    aspect: float  # of a rectangular one
 
 
 class Drawn(NamedTuple):
@@ -69,7 +72,8 @@ def sample(rng: np.random.Generator) -> Sample:
     made, drawn = [], []
     for spot in sites:
         size, depth = room * rng.uniform(0.35, 0.62), room * rng.uniform(0.12, 0.45)
-        first = Feature(str(rng.choice(KINDS if spot[2] > room / 4 else SHEET_KINDS)), spot, size, depth)
+        kind = str(rng.choice(KINDS if spot[2] > room / 4 else SHEET_KINDS))
+        first = Feature(kind, spot, size, depth, rng.lognormal(0, 0.25))
         change = rng.choice(list(CHANGES), p=list(CHANGES.values()))
         true, false = (pair := [first, _changed(first, change, rng)])[:: rng.choice([1, -1])]
         if change == "missing":
@@ -137,12 +141,17 @@ def _changed(feature: Feature, change: str, rng: np.random.Generator) -> Feature
         return feature._replace(spot=feature.spot + np.array([rng.choice([-0.6, 0.6]) * feature.size, 0, 0]))
     if feature.kind in ("countersink", "counterbore"):  # as it looks from behind
         return feature._replace(kind="hole", size=feature.size / 2)
-    return feature._replace(kind="pocket" if feature.kind == "boss" else "boss")
+    return feature._replace(kind=OPPOSITES.get(feature.kind, "boss"))
 
 
 def _mesh(body: Manifold, features: list[Feature]) -> Mesh:
-    for kind, spot, size, depth in features:
-        if kind == "counterbore":
+    for kind, spot, size, depth, aspect in features:
+        if kind in ("recess", "pad", "window"):
+            sides = np.array([0.85 * size * aspect**0.5, 0.85 * size / aspect**0.5, 2 * depth])
+            sides[2] = 5 * spot[2] if kind == "window" else sides[2]
+            tool = block(sides, spot - sides / 2)
+            body = body + tool if kind == "pad" else body - tool
+        elif kind == "counterbore":
             body = featured(featured(body, "hole", spot, size / 2, depth), "pocket", spot, size, depth)
         elif kind == "socket":
             body -= prism(ring(6, size / 2), 2 * depth).translate(tuple(spot - (0, 0, depth)))
@@ -173,7 +182,7 @@ def main() -> None:
     parser.add_argument("--frames", type=int, default=400)
     options = parser.parse_args()
     sets = [(*each, 1.0) for each in kept_for_seeds(examples, options.frames, options.work)]
-    eye.store("features", train_eye(sets, loupe.SIGNED, STEPS))
+    eye.store("features", train_eye(sets, loupe.SIGNED, STEPS, eye.eye_for("features")))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ import trimesh
 from partpose.services import engine
 from partpose.services.geometry.mesh import Mesh
 from partpose.services.geometry.poses import angle_between, pose, turn
-from partpose.services.recognise.loupe import UNSEEN
 from partpose.services.results import Search
 from partpose.services.simulation.random_parts import stranger
 from partpose.services.simulation.samples import sample
@@ -65,16 +64,9 @@ def test_a_symmetric_part_keeps_one_pose_under_noise(name):
     assert max(angle_between(poses[0], T) for T in poses) < np.radians(3)
 
 
-def test_a_square_pocket_decides_the_pose_though_the_loupe_may_not_confirm_it():
-    mesh = to_mesh(block((80, 50, 10)) - block((20, 16, 6), (10, 8, 4)))
-    whole, shot = model_of("plate", mesh), lying("plate", mesh, turn(np.array([0, 0, 0.5])))
-    (found,) = detections(shot, whole)
-    assert not found.rivals and found.reason in (None, UNSEEN)
-    assert error_mm(whole.part, found.T_camera_part, shot.true("plate")) < 1
-
-
-def test_a_pocket_decides_the_pose_or_leaves_it_ambiguous():
-    mesh = to_mesh(block((80, 50, 10)) - rod(16, 6, (20, 16, 4)))
+@pytest.mark.parametrize("pocket", [block((20, 16, 6), (10, 8, 4)), rod(16, 6, (20, 16, 4))], ids=["square", "round"])
+def test_a_pocket_decides_the_pose_or_leaves_it_ambiguous(pocket):
+    mesh = to_mesh(block((80, 50, 10)) - pocket)
     whole = model_of("plate", mesh)
     assert_found(lying("plate", mesh, turn(np.array([0, 0, 0.5]))), whole)
     (found,) = detections(lying("plate", mesh, turn(np.array([0, 0, 0.5])) @ FLIP), whole)
@@ -103,6 +95,17 @@ def test_a_larger_copy_and_a_mirror_image_are_not_the_part(scale):
     mesh = sample("bracket")
     other = Mesh(mesh.vertices * scale, np.ascontiguousarray(mesh.faces[:, :: int(np.sign(np.prod(scale)))]))
     assert detections(alone("other", other, 2), model("bracket")) == []
+
+
+def test_a_smaller_copy_whose_end_is_out_of_view_is_not_accepted():
+    mesh = to_mesh(block((80, 20, 10), (-40, -10, 0)) - rod(8, 5, (-22, 0, 6)))
+    whole, T = model_of("bar", mesh), pose(translation=(0, -40, 0)) @ turn(np.array([0, 0, -1.4]))
+
+    def accepted(size):
+        shot = shoot_scene(Scene((Item("bar", Mesh(mesh.vertices * size, mesh.faces), T),)), rig=SMALL_RIG)
+        return any(found.accepted for found in detections(shot, whole))
+
+    assert accepted(1) and not accepted(0.94)
 
 
 def test_touching_copies_are_each_found_once():

@@ -23,7 +23,7 @@ from partpose.services.recognise.eye import eye_for
 
 SIDE, MAPS = 32, 8
 ON_PART, FACES, RELIEF, IN_VIEW, MEASURED, GAP, HEIGHT, GREY = range(MAPS)
-SIGNED = (), (), (GREY,)
+SIGNED = (), (), ()  # no map turns its sign: that shadows are dark tells a pocket from a boss
 CUES = "pixel", "tolerance", "facing", "depth", "picture"  # the first two over the feature's radius and unit
 REACH, MARGIN_PX = 2.0, 2.0  # radii and pixels, from the middle of a patch to its side
 LEAST_RADIUS_PX, LEAST_FACING = 2.0, 0.35
