@@ -11,10 +11,10 @@ from partpose.services.recognise.eye import LAYERS, Eye
 
 DEPTHS, HIDDEN = (16, 24, 32, 32), 64
 BATCH, RATE, DECAY = 128, 6e-3, 0.05
-RESUMED_RATE = 2e-3
 BLINDED = 0.3  # of the examples come without their cues, so that the sketch must speak for itself
 
 Signed = tuple[tuple[int, ...], ...]  # a sketch module's SIGNED
+Examples = tuple[np.ndarray, np.ndarray, np.ndarray, float]
 
 
 def convolutions(maps: int, depths: Sequence[int], shapes: Sequence[tuple[int, int]]) -> nn.ModuleList:
@@ -73,7 +73,7 @@ class Learner(nn.Module):
 
 
 def train_eye(
-    sets: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray, float]], signed: Signed, steps: int, start: Eye | None
+    sets: Sequence[Examples], signed: Signed, steps: int, start: Eye | None = None, rate: float = RATE
 ) -> Eye:
     """`sets` holds each data set's sketches, cues, answers (NaN for none), and the worth of one of its examples."""
     torch.manual_seed(0)
@@ -85,7 +85,7 @@ def train_eye(
     if start:
         learner.resume(start)
     optimiser = torch.optim.AdamW(learner.parameters(), weight_decay=DECAY, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RESUMED_RATE if start else RATE, steps, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps, pct_start=0.1)
     for rows in rng.choice(len(cues), (steps, BATCH), p=shares / shares.sum()):
         said = learner(_varied([sketches[row] for row in rows], signed, rng), torch.from_numpy(cues[rows]))
         true = torch.from_numpy(answers[rows])

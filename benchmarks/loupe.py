@@ -43,7 +43,7 @@ RESIZED = 1.3, 1.8  # by which a feature is too wide or too narrow
 CHANGES = {"size": 0.55, "kind": 0.2, "place": 0.08, "missing": 0.17}
 MISFIT = 0.1, 0.6  # tolerances: how far a fitted pose is off, at the least and at the most
 CHANNELS = (True, False), (True, True), (False, True)  # depth and picture
-STEPS = 12_000
+STEPS, RATE = 12_000, 2.5e-3
 
 
 class Feature(NamedTuple):
@@ -182,7 +182,7 @@ def main() -> None:
     parser.add_argument("--frames", type=int, default=400)
     options = parser.parse_args()
     sets = [(*each, 1.0) for each in kept_for_seeds(examples, options.frames, options.work)]
-    eye.store("features", train_eye(sets, loupe.SIGNED, STEPS, eye.eye_for("features")))
+    eye.store("features", train_eye(sets, loupe.SIGNED, STEPS, eye.eye_for("features"), RATE))
 
 
 if __name__ == "__main__":

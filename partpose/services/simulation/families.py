@@ -210,7 +210,7 @@ def blank(between: Between, stretch: float) -> Solids:
 
 def sieve(between: Between, stretch: float) -> Solids:
     """Flat sheet, up to a third of which is fine holes."""
-    (outline, length, width), pitch = _sheet(between, stretch), between(3.5, 8)
+    (outline, length, width), pitch = _sheet(between, stretch * between(1, 2)), between(3.5, 8)
     hole = ring(8, pitch * between(0.2, 0.33))
     places = [(x, y) for x in np.arange(pitch, length - 3, pitch) for y in np.arange(pitch, width - 3, pitch)]
     return (outline - CrossSection([hole + place for place in places])).extrude(between(1.5, 5))
