@@ -56,7 +56,7 @@ def localize(channel: Channel, starts: Sequence[Proposals]) -> list[Verdict]:
 
 
 def _alone(channel: Channel, candidate: Candidate) -> Verdict:
-    return Verdict(candidate, channel.inspect(candidate, [], 1), [], None)
+    return Verdict(candidate, channel.inspect(candidate, [], 1), [], [])
 
 
 def _kept_near(channel: Channel, verdict: Verdict, first: Candidate, T_start: np.ndarray) -> Verdict:
