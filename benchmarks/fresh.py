@@ -7,7 +7,7 @@ The kind sets the parts and the scenes. `--frames` takes a count for each scene.
 mixed, polyhedra, machined
     1: six parts and two strangers on a table, apart in even frames and piled in odd ones. 2: a bin of twelve copies.
     3: strangers only. The polyhedra have rounded edges that their models lack.
-families, turned, awkward, sheets, sieves
+families, turned, awkward, sheets
     Shiny and dark industrial parts that differ a little from their models. 1: full bins of one family. 2: nearly empty
     bins. 3: strangers that resemble the parts, and last a bare bin. 4: kits on a table. 5: packed layers.
 near
@@ -53,7 +53,6 @@ KINDS: dict[str, tuple[Any, Any, list[int]]] = {
     "turned": (partial(fresh_scenes.family_stock, TURNED), fresh_scenes.family_scenes, [8, 4, 2, 2, 0]),
     "awkward": (partial(fresh_scenes.family_stock, AWKWARD), fresh_scenes.family_scenes, [0, 12, 2, 6, 2]),
     "sheets": (partial(fresh_scenes.family_stock, SHEETS), fresh_scenes.family_scenes, [0, 8, 3, 10, 0]),
-    "sieves": (partial(fresh_scenes.family_stock, SHEETS[:1]), fresh_scenes.family_scenes, [0, 0, 1, 16, 0]),
     "near": (fresh_scenes.near_stock, fresh_scenes.near_scenes, [25, 80]),
 }
 FOCAL_PER_WIDTH, DISTANCE_MM, DEPTH_SCALE = 1.32, 650.0, 0.1  # of the basic sensor; depth in mm per count

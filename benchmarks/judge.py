@@ -42,7 +42,6 @@ from partpose.services.stereo.channel import Pair
 REAL_WORTH = defaultdict(lambda: 3.0, eye=1.5, lead=6.0, verdict=8.0, error=15.0)
 RENDERED_WORTH = defaultdict(lambda: 3.0, eye=1.0, verdict=4.0)
 NEAR_WORTH = defaultdict(lambda: 1.0, eye=0.6, verdict=0.3)  # few cells hold as many look-alikes as the `near` sets
-SHEET_WORTH = defaultdict(lambda: 1.0, verdict=4.0)  # they hold few parts, and no other set has any so flat
 EYE_STEPS = {Scans: 20_000, Pair: 8_000}
 RESUMED_RATE = 6e-4  # low enough for the eye to keep what earlier examples taught it
 SIGNED = {Scans: scan_sketch.SIGNED, Pair: pair_sketch.SIGNED}
@@ -74,8 +73,6 @@ SIMULATED = {  # the arguments of `benchmarks.fresh`, and the ways in which the 
     "sheets2": ("--kind sheets --sensor clean --seed 62", "depth,picture"),
     "sheets3": ("--kind sheets --sensor fringe --seed 63", "depth,picture"),
     "sheets4": ("--kind sheets --seed 64 --parts 10 --frames 0 0 2 30 0", "depth"),
-    "sheets5": ("--kind sieves --seed 65 --parts 6", "depth"),
-    "sheets6": ("--kind sieves --seed 66 --parts 6 --noise 0.6", "depth"),
     "basic1": ("--seed 3", "depth,stereo"),
     "basic2": ("--seed 45 --noise 1.5", "stereo"),
     "basic3": ("--seed 46 --noise 2", "depth"),
@@ -158,8 +155,6 @@ def _worth(name: str, network: str, real: set[str]) -> float:
         return 1.0
     if name.startswith("near"):
         return NEAR_WORTH[network]
-    if name.startswith("sheets"):
-        return SHEET_WORTH[network]
     if name in real:
         return REAL_WORTH[network]
     return 1.0 if _is_simulated(name) else RENDERED_WORTH[network]

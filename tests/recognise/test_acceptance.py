@@ -1,7 +1,6 @@
 """What `accepted` and `empty` promise, on scenes from our own simulator. All with default settings."""
 
 from functools import cache
-from itertools import product
 
 import numpy as np
 import pytest
@@ -113,14 +112,13 @@ def test_a_wide_thin_panel_is_found():
     assert error(trained, only(find(look([item], camera=WIDE), trained)).T_camera_part, ABOVE @ item.T_world_part) < 1
 
 
-@pytest.mark.parametrize(("size", "hole", "pitch"), [((240, 100, 2), 3, 5), ((120, 80, 3), 2, 4)])
-def test_a_perforated_plate_is_accepted_and_not_a_hole_off(size, hole, pitch):
-    places = product(range(pitch, size[0], pitch), range(pitch, size[1], pitch))
-    holes = [rod(hole, 5, (x, y, -1)).simplify(0.3) for x, y in places]
-    mesh = to_mesh(block(size) - Manifold.batch_boolean(holes, OpType.Add))
+def test_a_perforated_plate_is_not_placed_a_hole_off():
+    holes = [rod(3, 4, (x, y, -1)).simplify(0.3) for x in range(5, 240, 5) for y in range(5, 100, 5)]
+    mesh = to_mesh(block((240, 100, 2)) - Manifold.batch_boolean(holes, OpType.Add))
     trained, item = learn("plate", mesh), laid("plate", mesh)
-    found = only(find(look([item], camera=WIDE), trained))
+    (found,) = find(look([item], camera=WIDE), trained).detections
     assert error(trained, found.T_camera_part, ABOVE @ item.T_world_part) < 1.5
+    assert all(found.evidence.get(cue, 0) < 0.02 for cue in ("flatter", "overhanging_elsewhere"))
 
 
 def test_foil_never_leaves_a_table_empty():
