@@ -59,13 +59,13 @@ def _stepped(T: np.ndarray, step: np.ndarray, skin: np.ndarray, reach: float) ->
 
 
 def siblings_of(model: Known, other: Known) -> np.ndarray:
-    """(K, 4, 4) `T_model_other` that lay a similar part on this one, box on box: flush at either end, and centred."""
+    """(K, 4, 4) `T_model_other` that lay a part of about the same size on this one, box on box, flush at either end."""
     known = _siblings.setdefault(model, WeakKeyDictionary())
     if other not in known:
         (T_model_box, sides), (T_other_box, other_sides) = model.box, other.box
         motions = np.zeros((0, 4, 4))
         if other is not model and np.abs(sides - other_sides).max() < SIMILAR * sides.max():
-            ends = [pose(translation=(0, 0, way * (sides[2] - other_sides[2]) / 2)) for way in (1, -1, 0)]
+            ends = [pose(translation=(0, 0, way * (sides[2] - other_sides[2]) / 2)) for way in (1, -1)]
             motions = np.array(
                 [T_model_box @ end @ half @ invert(T_other_box) for end, half in product(ends, HALF_TURNS)]
             )
