@@ -14,7 +14,7 @@ BATCH, RATE, DECAY = 128, 6e-3, 0.05
 BLINDED = 0.3  # of the examples come without their cues, so that the sketch must speak for itself
 
 Signed = tuple[tuple[int, ...], ...]  # a sketch module's SIGNED
-Examples = tuple[np.ndarray, np.ndarray, np.ndarray, float]
+SketchSet = tuple[np.ndarray, np.ndarray, np.ndarray, float]
 
 
 def convolutions(maps: int, depths: Sequence[int], shapes: Sequence[tuple[int, int]]) -> nn.ModuleList:
@@ -73,7 +73,7 @@ class Learner(nn.Module):
 
 
 def train_eye(
-    sets: Sequence[Examples], signed: Signed, steps: int, start: Eye | None = None, rate: float = RATE
+    sets: Sequence[SketchSet], signed: Signed, steps: int, start: Eye | None = None, rate: float = RATE
 ) -> Eye:
     """`sets` holds each data set's sketches, cues, answers (NaN for none), and the worth of one of its examples."""
     torch.manual_seed(0)

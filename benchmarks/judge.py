@@ -43,7 +43,7 @@ REAL_WORTH = defaultdict(lambda: 3.0, eye=1.5, lead=6.0, verdict=8.0, error=15.0
 RENDERED_WORTH = defaultdict(lambda: 3.0, eye=1.0, verdict=4.0)
 NEAR_WORTH = defaultdict(lambda: 1.0, eye=0.6, verdict=0.3)  # few cells hold as many look-alikes as the `near` sets
 EYE_STEPS = {Scans: 20_000, Pair: 8_000}
-RESUMED_RATE = 6e-4  # low enough for the eye to keep what earlier examples taught it
+RESUMED_RATE = 6e-4  # set by hand: at 2e-3 the eye lost on scenes that it had known
 SIGNED = {Scans: scan_sketch.SIGNED, Pair: pair_sketch.SIGNED}
 LOOKING, DECIDING = ("rough", "aligned", "presence", "eye"), ("lead", "verdict", "error")
 PACKED = "--frames 8 3 2 2 2"
